@@ -7,7 +7,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxmf.channels.base import Channel, Score
 from jaxmf.channels.gaussian import add_noise
-from jaxmf.numerics.arrays import require
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import NONNEGATIVE, POSITIVE, parameter
 from jaxmf.numerics.moments import Moments, mix
 from jaxmf.numerics.quadrature import BUMP, spread

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, Inexact, PRNGKeyArray
 from jaxmf.channels.base import Channel, Score
 from jaxmf.numerics.arrays import abs2
 from jaxmf.numerics.constraints import NONNEGATIVE, POSITIVE, UNIT, parameter
-from jaxmf.numerics.moments import Moments, log_weight, mix, stack
+from jaxmf.numerics.logs import safe_log
+from jaxmf.numerics.moments import Moments, mix, stack
 from jaxmf.numerics.quadrature import rings, spread, unsorted_panels
 
 
@@ -62,8 +63,8 @@ class Outliers(Channel):
     def score(self, y: Inexact[Array, "*m"], omega: Inexact[Array, "*m"], v: Float[Array, "*#m"]) -> Score:
         clean, wild = _score(y - omega, v + self.var), _score(y - omega, v + self.var + self.outlier_var)
         parts = stack(
-            Moments(clean.log_z + log_weight(1 - self.fraction), clean.g, clean.dg),
-            Moments(wild.log_z + log_weight(self.fraction), wild.g, wild.dg),
+            Moments(clean.log_z + safe_log(1 - self.fraction), clean.g, clean.dg),
+            Moments(wild.log_z + safe_log(self.fraction), wild.g, wild.dg),
         )
         return Score(*mix(parts))
 

@@ -7,7 +7,7 @@ from jax.scipy.special import gammaln, ndtr
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxmf.channels.base import Channel, Score
-from jaxmf.numerics.arrays import require
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import POSITIVE, parameter
 from jaxmf.numerics.quadrature import panels
 

@@ -8,7 +8,8 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from jaxmf.channels.base import Channel, Score
 from jaxmf.channels.gaussian import add_noise
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, require
+from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import FIXED, NONNEGATIVE, parameter
 from jaxmf.numerics.quadrature import spread
 from jaxmf.numerics.truncated import interval

@@ -11,8 +11,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from jaxmf.dense.pairwise import first_twin, median, squared_distances
 from jaxmf.dense.similarities import DenseSimilarities, Similarities, SparseSimilarities, forbidden
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, inner, require, select
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.arrays import as_float, inner, select
+from jaxmf.numerics.checks import require, require_damping, require_limits
+from jaxmf.numerics.machine import require_memory
 from jaxmf.solve import Iteration, Solution, Status, advance, blend, start
 
 # With g points pulling on one exemplar, the messages flip at every step unless g < ((1 + λ) / (1 − λ))².
@@ -160,10 +161,10 @@ def affinity_propagation(
         patience: Stop once the exemplars have held for this many steps.
         seed: Seed of the perturbation that breaks ties.
     """
-    require("max_steps", max_steps, lambda steps: steps >= 1, "at least 1")
+    require_limits(max_steps, least=1)
     require("patience", patience, lambda steps: steps >= 1, "at least 1")
     if damping is not None:
-        require("damping", damping, lambda damping: (damping >= 0) & (damping < 1), "in [0, 1)")
+        require_damping(damping)
     listed = hasattr(data, "tocoo")
     data = data if listed or isinstance(data, jax.Array) else np.asarray(data)
     if data.ndim != 2 or 0 in data.shape or data.dtype.kind not in "biuf":

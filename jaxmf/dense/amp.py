@@ -10,14 +10,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Inexact
 
 from jaxmf.channels import Channel, Gaussian
-from jaxmf.dense.damping import Throttle, require_damping
+from jaxmf.dense.damping import Throttle
 from jaxmf.dense.em import Learner, Values
 from jaxmf.dense.measurements import NOISE_ULPS, Estimate, noise_for_gradients, run_solver, with_noise
 from jaxmf.dense.start import first_estimate
-from jaxmf.numerics.arrays import abs2, cast, relative_change
+from jaxmf.numerics.arrays import abs2, average, cast, relative_change
+from jaxmf.numerics.checks import require_damping
 from jaxmf.numerics.parameters import assign
 from jaxmf.operators import Operator
-from jaxmf.operators.base import average
 from jaxmf.priors import Prior
 from jaxmf.solve import Adjoint, Iteration, blend, solve
 from jaxmf.solve.adjoint import Singular

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Inexact, Int
+from jaxtyping import Array, Float, Inexact, Int
 
-from jaxmf.numerics.arrays import inner, require
-from jaxmf.operators.base import average
+from jaxmf.numerics.arrays import average, inner
 from jaxmf.solve.driver import FLOOR_ULPS
 
 # A move that takes back more than this share of the one before it is an oscillation.
@@ -22,11 +21,6 @@ TURNING_COSINE = 0.9
 # Each oscillation shortens all later steps by this factor, down to the shortest.
 SHORTEN = 0.8
 SHORTEST = 0.05
-
-
-def require_damping(damping: ArrayLike) -> None:
-    """Raise `InputError` unless this is a usable weight of the old messages."""
-    require("damping", damping, lambda damping: (damping >= 0) & (damping < 1), "at least 0 and below 1")
 
 
 class Throttle(NamedTuple):

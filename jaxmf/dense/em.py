@@ -8,16 +8,14 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike
 
 from jaxmf.channels import Channel
-from jaxmf.numerics.arrays import abs2, matmul, relative_change
+from jaxmf.numerics.arrays import abs2, average, matmul, no_gradient_if, relative_change
 from jaxmf.numerics.parameters import Parameter, assign, parameters
-from jaxmf.operators.base import average
 from jaxmf.priors import Denoiser, Grouped, LocalGaussian, Prior
 
 # The prior and the channel both answer a misfit, so each takes half of its step.
@@ -92,9 +90,7 @@ class Learner:
         """New values for both, given (a, b), (y, ω, V) and the mean square of an entry."""
         # Once x is known to rounding error it no longer depends on them, and their derivatives overflow.
         exact = average(fields[0]) * size * jnp.finfo(size.dtype).eps > 1
-        prior, channel, fields, seen, size = jax.tree.map(
-            lambda x: _held(x, exact) if eqx.is_inexact_array(x) else x, (prior, channel, fields, seen, size)
-        )
+        prior, channel, fields, seen, size = no_gradient_if(exact, (prior, channel, fields, seen, size))
         return self.prior_step(prior, fields[0], fields[1], size), self.channel_step(channel, *seen)
 
     def prior_step(self, prior: Prior, a: Array, b: Array, size: Array, weights: ArrayLike = 1) -> Values:
@@ -116,17 +112,6 @@ class Learner:
         return _ascend(
             lambda channel: channel.score(y, omega, v).log_z, channel, self.of_channel, unit, weights
         )
-
-
-@jax.custom_jvp
-def _held(x: Array, condition: Array) -> Array:
-    """x, with no derivative if the condition holds."""
-    return x
-
-
-@_held.defjvp
-def _held_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    return _held(*primals), jnp.where(primals[1], 0, tangents[0])
 
 
 def _interior(one: Parameter) -> Array:

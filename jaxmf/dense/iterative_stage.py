@@ -13,11 +13,10 @@ from jaxtyping import Array, Float
 
 from jaxmf.dense.em import entry_groups
 from jaxmf.dense.linear_stage import Cavity, Stage
-from jaxmf.numerics.arrays import abs2
+from jaxmf.numerics.arrays import abs2, average
 from jaxmf.numerics.conjugate_gradients import conjugate_gradients
 from jaxmf.numerics.keys import fast_key
 from jaxmf.operators import Operator
-from jaxmf.operators.base import average
 from jaxmf.priors import Grouped, LocalGaussian, Prior
 
 # Conjugate gradients resume where the last step left off, so each step need only cut their residual.

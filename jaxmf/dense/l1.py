@@ -9,10 +9,10 @@ from jaxtyping import Array, ArrayLike, Float, Inexact, Int
 
 from jaxmf.dense.linear_stage import IMPLICIT_ENTRIES, can_decompose
 from jaxmf.dense.measurements import NOISE_ULPS, Estimate, run_solver
-from jaxmf.numerics.arrays import abs2, as_float, cast, inner, require
+from jaxmf.numerics.arrays import abs2, as_float, average, cast, inner
+from jaxmf.numerics.constraints import NONNEGATIVE
 from jaxmf.numerics.lanczos import top_eigenpair
 from jaxmf.operators import Decomposed, Dense, Operator
-from jaxmf.operators.base import average
 from jaxmf.solve import Adjoint, Iteration, Status, solve
 
 # The step size is rebalanced after this many steps, and then at intervals that grow by a fraction of the run.
@@ -110,9 +110,7 @@ def l1(
     The result is a point, so its `var` is zero and it has no prior or channel. x is complex if F or y is. If
     no x satisfies F x = y, the status says so. The other arguments are `amp`'s.
     """
-    require(
-        "penalty", penalty, lambda penalty: (penalty >= 0) & (penalty < float("inf")), "finite and at least 0"
-    )
+    NONNEGATIVE.check("penalty", penalty)
     return run_solver(
         _l1, F, y, as_float(penalty), max_steps=max_steps, tol=tol, adjoint=adjoint, record=record
     )

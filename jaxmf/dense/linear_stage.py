@@ -16,9 +16,9 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtri
 from jaxtyping import Array
 
-from jaxmf.numerics.arrays import abs2, inner, matmul
+from jaxmf.numerics.arrays import abs2, average, inner, matmul
 from jaxmf.operators import Decomposed, Dense, Operator, Sparse
-from jaxmf.operators.base import RealParts, average
+from jaxmf.operators.base import RealParts
 
 # The most entries for which a matrix is decomposed, by how it is stored. Larger ones use conjugate gradients.
 DENSE_ENTRIES = 2**27

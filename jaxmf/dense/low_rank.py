@@ -10,8 +10,11 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, cast, inner, matmul, require
+from jaxmf.numerics.arrays import as_float, cast, inner, matmul
+from jaxmf.numerics.checks import require, require_damping, require_whole
+from jaxmf.numerics.constraints import POSITIVE
 from jaxmf.numerics.keys import fast_key
+from jaxmf.numerics.machine import on_cpu
 from jaxmf.priors import Prior
 from jaxmf.priors.clusters import Clusters
 from jaxmf.solve import Adjoint, Iteration, Solution, blend, solve
@@ -114,7 +117,7 @@ class LowRank(Iteration[LowRankState]):
 
 def _times(Y: Array, columns: Array, transposed: bool) -> Array:
     """Y or its transpose times a few columns, with Y read as it lies in memory."""
-    if columns.shape[1] == 1 and jax.default_backend() == "cpu":
+    if columns.shape[1] == 1 and on_cpu():
         # XLA's matrix–vector product keeps to one core, and its reductions use them all.
         return ((Y * columns).sum(0) if transposed else (Y * columns.T).sum(1))[:, None]
     return matmul(columns.T, Y).T if transposed else matmul(Y, columns)
@@ -179,8 +182,8 @@ def low_rank_amp(
     if column_prior is None and (not square or _is_false(symmetric)):
         raise InputError("Y is not symmetric, so give a column_prior for its second factor")
     if var is not None:
-        require("var", var := as_float(var), lambda var: (var > 0) & np.isfinite(var), "positive and finite")
-    require("damping", damping, lambda weight: (weight >= 0) & (weight < 1), "in [0, 1)")
+        POSITIVE.check("var", var := as_float(var))
+    require_damping(damping)
     init = None if init is None else as_float(init)
     if init is not None and init.shape not in ((len(Y), rank), (len(Y) * rank,)):
         raise InputError(f"init has shape {init.shape}, but U has shape {(len(Y), rank)}")
@@ -195,9 +198,8 @@ def _rank(priors: tuple[RowPrior, ...], rank: int | None) -> int:
     ranks = {prior.count - 1 for prior in priors if isinstance(prior, Clusters)} | ({rank} - {None})
     if len(ranks) > 1:
         raise InputError("with Clusters(k), the rank must be k − 1")
-    found = ranks.pop() if ranks else 1
-    if not isinstance(found, int | np.integer) or found < 1:
-        raise InputError(f"rank must be a whole number, at least 1, got {found!r}")
+    found: Any = ranks.pop() if ranks else 1
+    require_whole("rank", found, 1)
     return int(found)
 
 

@@ -11,7 +11,8 @@ from jaxtyping import Array, Float, Inexact
 
 from jaxmf.channels import Channel
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, cast, inner, require
+from jaxmf.numerics.arrays import as_float, cast, inner
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.parameters import assign
 from jaxmf.operators import as_operator
 from jaxmf.operators.dense import from_host

@@ -9,8 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from jaxmf import channels
-from jaxmf.numerics.arrays import inner, matmul
-from jaxmf.numerics.scalar import IN_BOUNDS
+from jaxmf.numerics.arrays import inner, matmul, take
 from jaxmf.sparse.reinforcement import Steerable
 
 # Frozen weights leave no variance. A little keeps the scores finite, and lets a wrong weight thaw.
@@ -47,9 +46,7 @@ class PackedSigns(eqx.Module):
         tables = matmul(vector.reshape(-1, 8), _SIGNS_OF_BYTES).reshape(len(packed), _BYTES_PER_PASS, 256)
 
         def add(total: Array, part: tuple[Array, Array]) -> tuple[Array, None]:
-            return sum(
-                (t.at[b.astype(jnp.int32)].get(**IN_BOUNDS) for t, b in zip(*part, strict=True)), total
-            ), None
+            return sum((take(t, b.astype(jnp.int32)) for t, b in zip(*part, strict=True)), total), None
 
         return jax.lax.scan(add, jnp.zeros(packed.shape[-1], vector.dtype), (tables, packed))[0]
 

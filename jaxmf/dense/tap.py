@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, cast, inner, matmul, require
+from jaxmf.numerics.arrays import as_float, cast, inner, matmul
+from jaxmf.numerics.checks import require, require_damping
 from jaxmf.numerics.logs import finite_part, safe_log
 from jaxmf.solve import Adjoint, Iteration, Solution, blend, solve
 
@@ -115,7 +116,7 @@ def tap(
             raise InputError(f"{name} must be one number or {len(J)}, one per spin; got shape {value.shape}")
     require("h", h, lambda h: ~np.isnan(h), "a number")
     require("init", start, lambda m: np.abs(m) <= 1, "between −1 and 1")
-    require("damping", damping, lambda weight: (weight >= 0) & (weight < 1), "at least 0 and below 1")
+    require_damping(damping)
     if variance is not None:
         variance = as_float(variance)
         require(

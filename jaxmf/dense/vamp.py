@@ -10,17 +10,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Inexact
 
 from jaxmf.channels import Channel, Gaussian
-from jaxmf.dense.damping import Throttle, require_damping
+from jaxmf.dense.damping import Throttle
 from jaxmf.dense.em import Learner, Values
 from jaxmf.dense.iterative_stage import Iterative
 from jaxmf.dense.linear_stage import Cavity, Diagonalized, Stage, Tight, can_decompose
 from jaxmf.dense.measurements import NOISE_ULPS, Estimate, noise_for_gradients, run_solver, with_noise
 from jaxmf.dense.start import first_estimate
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import abs2, cast
+from jaxmf.numerics.arrays import abs2, average, cast
+from jaxmf.numerics.checks import require_damping
 from jaxmf.numerics.parameters import assign
 from jaxmf.operators import Decomposed, Dense, Operator
-from jaxmf.operators.base import RealParts, average
+from jaxmf.operators.base import RealParts
 from jaxmf.priors import Grouped, LocalGaussian, Prior
 from jaxmf.solve import Adjoint, blend, solve
 from jaxmf.solve.adjoint import Singular

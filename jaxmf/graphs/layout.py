@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxmf.graphs.rule import Rule
+from jaxmf.numerics.logs import bit_weights
 
 # One array per group of factors, of shape (k, m) + the shape of one variable's field.
 Messages = tuple[Array, ...]
@@ -50,6 +51,20 @@ class FactorGraph(eqx.Module):
     def binary(self) -> bool:
         """Whether a message is one number."""
         return self.field.ndim == 1
+
+    @property
+    def log_weights(self) -> Float[Array, "n q"]:
+        """The field with a log-weight for each state, also if the graph is binary."""
+        return jnp.stack(bit_weights(self.field), -1) if self.binary else self.field
+
+    def log_tables(self) -> tuple[Array, ...]:
+        """For each group, log f at every configuration of each factor."""
+        pairs = zip(self.factors, self.no_messages(), strict=True)
+        return tuple(group.rule.log_table(like) for group, like in pairs)
+
+    def likeliest(self, total: Float[Array, "n *q"]) -> Int[Array, " n"]:
+        """Each variable's state of greatest belief."""
+        return (total > 0 if self.binary else total.argmax(-1)).astype(jnp.int32)
 
     def with_field(self, field: Float[Array, "n *q"]) -> "FactorGraph":
         """The same factors in another external field."""

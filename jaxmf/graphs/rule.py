@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxmf.errors import InputError
 from jaxmf.numerics.logs import normalized, top_to_zero
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.machine import require_memory
 
 # Factors with more slots than this are swept by a loop, which keeps compilation short.
 MOST_UNROLLED = 12

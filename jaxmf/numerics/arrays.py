@@ -1,6 +1,5 @@
-"""Conversions, checks and the one matrix product."""
+"""Conversions, the one matrix product, and what is built on it."""
 
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 import equinox as eqx
@@ -10,12 +9,12 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike
 
-from jaxmf.errors import InputError
-
 Tree = TypeVar("Tree")
 
 # NumPy asks the kernel for huge pages from this many bytes on.
 HUGE_PAGES_FROM = 2**22
+# Options of `array.at[indices]` that spare the checks, for indices that are valid by construction.
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def as_float(value: Any) -> Array:
@@ -53,16 +52,6 @@ def cast(tree: Tree, dtype: DTypeLike) -> Tree:
     return jax.tree.map(convert, tree)
 
 
-def require(name: str, value: Any, holds: Callable[[np.ndarray], Any], meaning: str) -> None:
-    """Raise `InputError` unless `holds` for every entry. Traced values cannot be seen and pass."""
-    if isinstance(value, jax.core.Tracer):
-        return
-    array = np.asarray(value)
-    good = np.asarray(holds(array))
-    if not good.all():
-        raise InputError(f"{name} must be {meaning}, got {array[~good].flat[0]!s}")
-
-
 def matmul(a: ArrayLike, b: ArrayLike) -> Array:
     """`a @ b` at the dtype's full precision; accelerators would otherwise round to TF32 or bfloat16."""
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
@@ -87,3 +76,28 @@ def relative_change(old: Array, new: Array) -> Array:
 def select(condition: Array, chosen: Tree, otherwise: Tree) -> Tree:
     """`jnp.where` over a pytree, with one condition for all its leaves."""
     return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, otherwise)
+
+
+def average(v: Array) -> Array:
+    """The mean of all entries, as a dot product."""
+    return inner(v, jnp.full_like(v, 1 / v.size))
+
+
+def take(values: Array, index: ArrayLike) -> Array:
+    """values[index], for indices that are valid by construction."""
+    return values.at[index].get(**IN_BOUNDS)
+
+
+def no_gradient_if(condition: Array, tree: Tree) -> Tree:
+    """The tree as it is, but no derivative, not even a NaN, passes through it if the condition holds."""
+    return jax.tree.map(lambda leaf: _held(condition, leaf) if eqx.is_inexact_array(leaf) else leaf, tree)
+
+
+@jax.custom_jvp
+def _held(condition: Array, value: Array) -> Array:
+    return value
+
+
+@_held.defjvp
+def _held_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    return _held(*primals), jnp.where(primals[0], 0, tangents[1])

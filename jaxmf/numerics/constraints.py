@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, require
+from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.checks import require
 
 
 class Constraint(NamedTuple):

@@ -26,8 +26,8 @@ def finite_part(x: Array) -> Array:
 
 
 def safe_log(x: Array) -> Array:
-    """log x, with gradient zero at x = 0."""
-    return jnp.where(x == 0, -jnp.inf, jnp.log(jnp.where(x == 0, 1, x)))
+    """log x, which from x = 0 down is −∞ with gradient zero."""
+    return jnp.where(x <= 0, -jnp.inf, jnp.log(jnp.where(x <= 0, 1, x)))
 
 
 def log_sum(x: Array, axis: int = -1) -> Array:

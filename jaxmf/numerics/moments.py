@@ -1,7 +1,6 @@
 """The first three cumulants of a measure, and of sums of measures."""
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -9,9 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxmf.numerics.arrays import abs2
-
-# Up to this many parts are added one by one, which fuses; XLA's reductions do not.
-_UNROLLED = 8
+from jaxmf.numerics.logs import fold
 
 
 class Moments(NamedTuple):
@@ -20,11 +17,6 @@ class Moments(NamedTuple):
     log_z: Array
     mean: Array
     var: Array
-
-
-def log_weight(weight: Array) -> Array:
-    """log, whose −∞ at zero passes no NaN to gradients."""
-    return jnp.where(weight > 0, jnp.log(jnp.where(weight > 0, weight, 1)), -jnp.inf)
 
 
 def stack(*parts: Moments) -> Moments:
@@ -37,15 +29,12 @@ def mix(parts: Moments) -> Moments:
     """Moments of the sum of the measures along the first axis."""
     log_z, mean, var = parts
 
-    def total(x: Array, operation: Any = jnp.add) -> Array:
-        return reduce(operation, list(x)) if len(x) <= _UNROLLED else operation.reduce(x, axis=0)
-
-    top = jax.lax.stop_gradient(total(log_z, jnp.maximum))
+    top = jax.lax.stop_gradient(fold(jnp.maximum, log_z, 0))
     weight = jnp.exp(log_z - top)
-    z = total(weight)
-    center = total(weight * mean) / z
+    z = fold(jnp.add, weight, 0)
+    center = fold(jnp.add, weight * mean, 0) / z
     # A sum of positive terms: E[x²] − E[x]² cancels in float32.
-    return Moments(top + jnp.log(z), center, total(weight * (var + abs2(mean - center))) / z)
+    return Moments(top + jnp.log(z), center, fold(jnp.add, weight * (var + abs2(mean - center)), 0) / z)
 
 
 def derivatives(log_z: Callable[[Array], Array], x: Array) -> Moments:

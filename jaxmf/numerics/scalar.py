@@ -17,8 +17,6 @@ from jaxtyping import Array, ArrayLike
 
 # Padding costs a sequential loop nothing, so small inputs all share one compilation.
 LEAST_LENGTH = 2**16
-# Options of `array.at[indices]` that spare the checks, for indices that are valid by construction.
-IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def get(array: Array, index: ArrayLike) -> Array:

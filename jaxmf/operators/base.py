@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Inexact
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, inner
+from jaxmf.numerics.arrays import as_float, average
 
 
 class Operator(eqx.Module):
@@ -79,11 +79,6 @@ class Operator(eqx.Module):
 @eqx.filter_jit
 def _apply(F: Operator, x: Array) -> Array:
     return F.mv(x) if x.ndim == 1 else jax.vmap(F.mv, 1, 1)(x)
-
-
-def average(v: Array) -> Array:
-    """The mean of all entries, as a dot product."""
-    return inner(v, jnp.full_like(v, 1 / v.size))
 
 
 class Spread(Operator):

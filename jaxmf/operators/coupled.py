@@ -13,9 +13,10 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Inexact, Int, PRNGKeyArray
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import matmul
+from jaxmf.numerics.arrays import matmul, take
+from jaxmf.numerics.checks import require_choice
 from jaxmf.numerics.keys import fast_key
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.machine import require_memory
 from jaxmf.operators.base import Operator
 from jaxmf.operators.profile import Profile
 
@@ -59,7 +60,7 @@ class Seeded(Operator):
 
     def mv_var(self, v: Float[Array, "*#n"]) -> Float[Array, " m"]:
         totals = _row_sums(self.by_block(jnp.broadcast_to(v, (self.n,))))
-        return _take(jnp.append(matmul(self.variances, totals), 0), self.row_block)
+        return take(jnp.append(matmul(self.variances, totals), 0), self.row_block)
 
     def rmv_var(self, w: Float[Array, "*#m"]) -> Float[Array, " n"]:
         padded = jnp.pad(jnp.broadcast_to(w, self.shape[:1]), (0, self.depth))
@@ -116,7 +117,7 @@ class SeededFast(Seeded):
             return _on_parts(self.mv, x)
         modes = jnp.fft.rfft(self.signs * self.by_block(x)).ravel()
         terms = (
-            weights * _take(modes, picks) for picks, weights in zip(self.picks, self.weights, strict=True)
+            weights * take(modes, picks) for picks, weights in zip(self.picks, self.weights, strict=True)
         )
         pairs = _stored(functools.reduce(jnp.add, terms))
         return _stored(
@@ -127,7 +128,7 @@ class SeededFast(Seeded):
         if jnp.iscomplexobj(r):
             return _on_parts(self.rmv, r)
         pairs = jnp.pad(self._without_padding(_stored(r)), (0, len(r) % 2)).reshape(-1, 2)
-        modes = self.reader_weights * _take(_stored(jax.lax.complex(pairs[:, 0], pairs[:, 1])), self.readers)
+        modes = self.reader_weights * take(_stored(jax.lax.complex(pairs[:, 0], pairs[:, 1])), self.readers)
         layers = jnp.fft.irfft(modes, self.block_size)
         return functools.reduce(jnp.add, map(jnp.multiply, self.signs, layers)).ravel()[: self.n]
 
@@ -143,10 +144,6 @@ _stored = jax.lax.optimization_barrier
 def _on_parts(real_map: Callable[[Array], Array], z: Array) -> Array:
     """In one batch, since XLA's CPU runtime can deadlock on two large FFTs side by side."""
     return jax.lax.complex(*jax.vmap(real_map)(jnp.stack([z.real, z.imag])))
-
-
-def _take(values: Array, index: Array) -> Array:
-    return values.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _complex_modes(size: int) -> int:
@@ -173,8 +170,7 @@ def seeded(
         dtype: The precision.
         pad_to: For fast blocks, add zero rows up to this count, so that many rates share one compilation.
     """
-    if blocks not in ("fast", "gaussian"):
-        raise InputError(f"blocks must be 'fast' or 'gaussian', got {blocks!r}")
+    require_choice("blocks", blocks, ("fast", "gaussian"))
     if not isinstance(profile, Profile):
         raise InputError(f"profile must be a Profile, got a {type(profile).__name__}")
     if not (least := profile.blocks * max(profile.blocks, 4)) <= n <= MOST_ENTRIES or n != int(n):

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Inexact
 
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import abs2, as_float, matmul
+from jaxmf.numerics.machine import on_cpu
 from jaxmf.operators.base import Operator
 from jaxmf.operators.sparse import Sparse
 
@@ -59,7 +60,7 @@ class Dense(Operator):
 def _energies(matrix: Array) -> tuple[Array, Array]:
     """The row and column sums of |F|². On CPU, squaring a few rows at a time keeps the squares in cache."""
     m, count = len(matrix), max(CACHED_ENTRIES // matrix.shape[1], 4)
-    if jax.default_backend() != "cpu" or m < 4 * count:
+    if not on_cpu() or m < 4 * count:
         return _sums(abs2(matrix))
 
     def add(total: Array, first: Array) -> tuple[Array, Array]:

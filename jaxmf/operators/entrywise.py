@@ -7,7 +7,8 @@ from jax import core
 from jaxtyping import Array, ArrayLike, Float, Inexact, Int
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import abs2, as_float, require
+from jaxmf.numerics.arrays import abs2, as_float
+from jaxmf.numerics.checks import require
 from jaxmf.operators.base import Operator
 
 

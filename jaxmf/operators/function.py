@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Inexact
 
-from jaxmf.numerics.arrays import inner, require
+from jaxmf.numerics.arrays import inner
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.keys import fast_key
 from jaxmf.operators.base import Operator, Spread
 from jaxmf.operators.fast import Shape, as_shape

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxmf.numerics.arrays import matmul
+from jaxmf.numerics.arrays import average, matmul
 from jaxmf.numerics.keys import fast_key
-from jaxmf.operators.base import Operator, average
+from jaxmf.operators.base import Operator
 
 
 def gaussian_rows(key: PRNGKeyArray, rows: Int[Array, " m"], n: int, dtype: DTypeLike) -> Float[Array, "m n"]:

@@ -25,8 +25,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxmf.numerics.arrays import inner, matmul
-from jaxmf.operators.base import Operator, average
+from jaxmf.numerics.arrays import average, inner, matmul
+from jaxmf.operators.base import Operator
 
 BLOCK = 24
 MOST_PASSES = 3

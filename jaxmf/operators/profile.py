@@ -5,7 +5,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, require
+from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import NONNEGATIVE, POSITIVE, Parametrized, parameter
 
 

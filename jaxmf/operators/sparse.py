@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Inexact, Int
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import abs2, as_float
+from jaxmf.numerics.arrays import abs2, as_float, take
 from jaxmf.operators.base import Operator
 
 
@@ -51,5 +51,5 @@ class Sparse(Operator):
 
 
 def _product(values: Array, x: Array, source: Array, target: Array, size: int) -> Array:
-    taken = x.at[source].get(mode="promise_in_bounds", wrap_negative_indices=False) if jnp.ndim(x) else x
+    taken = take(x, source) if jnp.ndim(x) else x
     return jax.ops.segment_sum(values * taken, target, size, mode="promise_in_bounds")

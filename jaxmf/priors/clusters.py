@@ -8,8 +8,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.linalg import helmert
 
-from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import matmul
+from jaxmf.numerics.checks import require_whole
 from jaxmf.numerics.quadrature import standard_normal
 
 
@@ -22,8 +22,7 @@ class Clusters(eqx.Module):
     count: int = eqx.field(static=True)
 
     def __check_init__(self) -> None:
-        if not isinstance(self.count, int | np.integer) or self.count < 2:
-            raise InputError(f"the number of clusters must be a whole number, at least 2, got {self.count!r}")
+        require_whole("the number of clusters", self.count, 2)
 
     def corners(self, dtype: DTypeLike = float) -> Float[Array, "count rank"]:
         """The row of each label."""

@@ -9,10 +9,12 @@ from jaxtyping import Array, Complex, Float, PRNGKeyArray
 
 from jaxmf.numerics.arrays import abs2
 from jaxmf.numerics.constraints import POSITIVE, UNIT, parameter
-from jaxmf.numerics.moments import Moments, gaussian_tilt, log_weight
+from jaxmf.numerics.logs import safe_log
+from jaxmf.numerics.moments import Moments, gaussian_tilt
 from jaxmf.numerics.quadrature import BUMP, spread
 from jaxmf.priors.base import Prior
 from jaxmf.priors.gauss_bernoulli import spike_and_slab
+from jaxmf.priors.mixture import sparse_sample
 
 
 class ComplexGaussBernoulli(Prior):
@@ -34,15 +36,14 @@ class ComplexGaussBernoulli(Prior):
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
         """Independent draws, complex with the precision of `dtype`."""
-        support_key, value_key = jax.random.split(key)
         dtype = jnp.result_type(dtype, jnp.complex64)
-        values = jnp.sqrt(self.var) * jax.random.normal(value_key, shape, dtype)
-        support = jax.random.uniform(support_key, shape, jnp.finfo(dtype).dtype) < self.rho
-        return jnp.where(support, values, 0).astype(dtype)
+        return sparse_sample(
+            key, self.rho, lambda key: jnp.sqrt(self.var) * jax.random.normal(key, shape, dtype), dtype
+        )
 
     def log_density(self, r: Complex[Array, "*n"], noise: Float[Array, ""]) -> Float[Array, "*n"]:
         spike, slab = (-abs2(r) / var - jnp.log(jnp.pi * var) for var in (noise, noise + self.var))
-        return jnp.logaddexp(log_weight(1 - self.rho) + spike, log_weight(self.rho) + slab)
+        return jnp.logaddexp(safe_log(1 - self.rho) + spike, safe_log(self.rho) + slab)
 
     def panel_ends(self, noise: Float[Array, ""]) -> Float[Array, " ends"]:
         return spread(0.0, jnp.sqrt(jnp.stack([noise, noise + self.var])), (BUMP + 9) / 2.5)

@@ -8,7 +8,8 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.constraints import FIXED, SIMPLEX, UNIT, parameter
-from jaxmf.numerics.moments import Moments, log_weight
+from jaxmf.numerics.logs import safe_log
+from jaxmf.numerics.moments import Moments
 from jaxmf.numerics.quadrature import spread
 from jaxmf.priors.mixture import GaussianParts
 
@@ -69,6 +70,6 @@ class Binary(_Alphabet):
         return jnp.stack([1 - self.p, self.p], -1), jnp.array([-1, 1], dtype), jnp.zeros(1, dtype)
 
     def tilt(self, a: Float[Array, "*#n"], b: Float[Array, "*n"]) -> Moments:
-        up, down = log_weight(self.p) + b, log_weight(1 - self.p) - b
+        up, down = safe_log(self.p) + b, safe_log(1 - self.p) - b
         var = 4 * sigmoid(up - down) * sigmoid(down - up)
         return Moments(jnp.logaddexp(up, down) - a / 2, jnp.tanh((up - down) / 2), var)

@@ -8,14 +8,15 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxmf.numerics.arrays import abs2
 from jaxmf.numerics.constraints import POSITIVE, REAL, UNIT, parameter
-from jaxmf.numerics.moments import Moments, gaussian_tilt, log_weight
+from jaxmf.numerics.logs import safe_log
+from jaxmf.numerics.moments import Moments, gaussian_tilt
 from jaxmf.numerics.quadrature import standard_normal
-from jaxmf.priors.mixture import GaussianParts, with_spike
+from jaxmf.priors.mixture import GaussianParts, sparse_sample, with_spike
 
 
 def spike_and_slab(rho: Array, slab: Moments) -> Moments:
     """Moments of (1 − ρ) δ(x) + ρ slab."""
-    log_slab, log_spike = log_weight(rho) + slab.log_z, log_weight(1 - rho)
+    log_slab, log_spike = safe_log(rho) + slab.log_z, safe_log(1 - rho)
     on, off = sigmoid(log_slab - log_spike), sigmoid(log_spike - log_slab)
     # A sum of positive terms: E[x²] − E[x]² cancels in float32 as a grows.
     var = on * (slab.var + off * abs2(slab.mean))
@@ -36,9 +37,12 @@ class GaussBernoulli(GaussianParts):
         return spike_and_slab(self.rho, gaussian_tilt(self.mean, self.var, a, b))
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
-        support_key, value_key = jax.random.split(key)
-        values = self.mean + jnp.sqrt(self.var) * jax.random.normal(value_key, shape, dtype)
-        return jnp.where(jax.random.uniform(support_key, shape, dtype) < self.rho, values, 0).astype(dtype)
+        return sparse_sample(
+            key,
+            self.rho,
+            lambda key: self.mean + jnp.sqrt(self.var) * jax.random.normal(key, shape, dtype),
+            dtype,
+        )
 
     def _seen_from_spike(self, noise: Array) -> tuple[Moments, Array]:
         """The tilted slab at observations of the spike alone, with their weights.
@@ -47,7 +51,7 @@ class GaussBernoulli(GaussianParts):
         """
         z, weights = standard_normal(noise.dtype)
         slab = gaussian_tilt(self.mean, self.var, 1 / noise, z * jax.lax.rsqrt(noise))
-        return slab._replace(log_z=slab.log_z + log_weight(self.rho) - log_weight(1 - self.rho)), weights
+        return slab._replace(log_z=slab.log_z + safe_log(self.rho) - safe_log(1 - self.rho)), weights
 
     def mmse(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         """ρ · slab variance + (1 − ρ) E[P(slab | r) · slab mean²], over the spike."""

@@ -7,7 +7,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float, Inexact, Int, PRNGKeyArray
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import require
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import ranks
 from jaxmf.numerics.moments import Moments
 from jaxmf.priors.base import Prior

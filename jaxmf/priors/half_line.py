@@ -6,10 +6,11 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxmf.numerics.constraints import POSITIVE, REAL, UNIT, parameter
-from jaxmf.numerics.moments import Moments, log_weight, stack
+from jaxmf.numerics.logs import safe_log
+from jaxmf.numerics.moments import Moments, stack
 from jaxmf.numerics.quadrature import spread
 from jaxmf.numerics.truncated import LOG_SQRT_2PI, tail
-from jaxmf.priors.mixture import Mixture
+from jaxmf.priors.mixture import Mixture, sparse_sample
 
 
 def _half_line(slope: Array, curvature: Array, center: Array, a: Array, b: Array) -> Moments:
@@ -26,7 +27,7 @@ def _half_line(slope: Array, curvature: Array, center: Array, a: Array, b: Array
 
 
 def _spike(rho: Array, center: Array, a: Array, b: Array) -> Moments:
-    log_z = log_weight(1 - rho) - center * (b + a * center / 2)
+    log_z = safe_log(1 - rho) - center * (b + a * center / 2)
     return Moments(log_z, jnp.zeros_like(log_z), jnp.zeros_like(log_z))
 
 
@@ -40,17 +41,19 @@ class NonNegative(Mixture):
     def parts(self, center: Array, a: Array, b: Array) -> Moments:
         zero, shape = jnp.zeros_like(self.var), (self.mean / self.var, 1 / self.var)
         slab = _half_line(*shape, center, a, b)
-        log_z = slab.log_z - _half_line(*shape, zero, zero, zero).log_z + log_weight(self.rho)
+        log_z = slab.log_z - _half_line(*shape, zero, zero, zero).log_z + safe_log(self.rho)
         return stack(_spike(self.rho, center, a, b), slab._replace(log_z=log_z))
 
     def reach(self, b: Array) -> Array:
         return jnp.where(b > 0, self.var, 0)
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
-        support_key, value_key = jax.random.split(key)
+        return sparse_sample(key, self.rho, lambda key: self._slab(key, shape, dtype), dtype)
+
+    def _slab(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         cut = -self.mean / jnp.sqrt(self.var)
         # Inverting the upper tail by Newton's method stays exact however far out the cut lies.
-        drop = jax.random.exponential(value_key, shape, dtype)
+        drop = jax.random.exponential(key, shape, dtype)
         target = tail(cut).log_mass - drop
 
         def improve(_: Array, z: Array) -> Array:
@@ -58,8 +61,7 @@ class NonNegative(Mixture):
             return z + (beyond.log_mass - target) / jnp.maximum(beyond.mean, 1e-30)
 
         z = jax.lax.fori_loop(0, 20, improve, jnp.sqrt(jnp.maximum(cut, 0) ** 2 + 2 * drop + 2))
-        values = jnp.sqrt(self.var) * jnp.maximum(z - cut, 0)
-        return jnp.where(jax.random.uniform(support_key, shape, dtype) < self.rho, values, 0).astype(dtype)
+        return jnp.sqrt(self.var) * jnp.maximum(z - cut, 0)
 
     def panel_ends(self, noise: Float[Array, ""]) -> Float[Array, " ends"]:
         slab = spread(jnp.maximum(self.mean, 0), jnp.sqrt(self.var + noise))
@@ -76,7 +78,7 @@ class Laplace(Mixture):
         # A curvature too small to see keeps the Gaussian formulas valid at a = 0.
         shape = -1 / self.scale, jnp.finfo(center.dtype).eps / (16 * self.scale**2)
         up, down = _half_line(*shape, center, a, b), _half_line(*shape, -center, a, -b)
-        log_share = log_weight(self.rho) - jnp.log(2 * self.scale)
+        log_share = safe_log(self.rho) - jnp.log(2 * self.scale)
         return stack(
             _spike(self.rho, center, a, b),
             Moments(up.log_z + log_share, up.mean, up.var),
@@ -87,6 +89,6 @@ class Laplace(Mixture):
         return jnp.where(jnp.abs(b) * self.scale > 1, self.scale**2, 0)
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
-        support_key, value_key = jax.random.split(key)
-        values = self.scale * jax.random.laplace(value_key, shape, dtype)
-        return jnp.where(jax.random.uniform(support_key, shape, dtype) < self.rho, values, 0).astype(dtype)
+        return sparse_sample(
+            key, self.rho, lambda key: self.scale * jax.random.laplace(key, shape, dtype), dtype
+        )

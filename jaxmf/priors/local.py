@@ -5,7 +5,8 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Inexact, Int
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import abs2, as_float, require
+from jaxmf.numerics.arrays import abs2, as_float
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import POSITIVE, parameter
 from jaxmf.numerics.moments import Moments, gaussian_tilt
 from jaxmf.priors.base import Prior

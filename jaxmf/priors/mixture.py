@@ -1,13 +1,15 @@
 """Priors that are sums of simple parts."""
 
 import abc
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxmf.numerics.moments import Moments, gaussian_tilt, log_weight, mix
+from jaxmf.numerics.logs import safe_log
+from jaxmf.numerics.moments import Moments, gaussian_tilt, mix
 from jaxmf.numerics.quadrature import spread
 from jaxmf.priors.base import Prior
 
@@ -51,7 +53,7 @@ class GaussianParts(Mixture):
 
     def parts(self, center: Array, a: Array, b: Array) -> Moments:
         weight, mean, var = self._components_first(jnp.ndim(center))
-        log_z = log_weight(weight) + gaussian_tilt(mean - center, var, a, b).log_z
+        log_z = safe_log(weight) + gaussian_tilt(mean - center, var, a, b).log_z
         return gaussian_tilt(mean, var, a, b + a * center)._replace(log_z=log_z)
 
     def reach(self, b: Array) -> Array:
@@ -78,3 +80,13 @@ def with_spike(rho: Array, weights: Array, means: Array, variances: Array) -> tu
         jnp.concatenate([zero, means], -1),
         jnp.concatenate([zero, variances], -1),
     )
+
+
+def sparse_sample(
+    key: PRNGKeyArray, rho: Array, slab: Callable[[PRNGKeyArray], Array], dtype: DTypeLike
+) -> Array:
+    """Draws of (1 − ρ) δ(x) + ρ · the distribution that `slab` draws from."""
+    support_key, value_key = jax.random.split(key)
+    values = slab(value_key)
+    support = jax.random.uniform(support_key, values.shape, jnp.finfo(jnp.result_type(dtype)).dtype) < rho
+    return jnp.where(support, values, 0).astype(dtype)

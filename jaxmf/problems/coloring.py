@@ -13,10 +13,11 @@ from jaxtyping import PRNGKeyArray
 from jaxmf.errors import InputError
 from jaxmf.graphs import random_factors
 from jaxmf.graphs.adjacency import symmetric_matrix
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.checks import require_choice, require_whole
+from jaxmf.numerics.machine import require_memory
 from jaxmf.problems.checkers import coloring_faults
 from jaxmf.problems.network import as_network
-from jaxmf.problems.search import ATTEMPTS, SearchProblem, ending, generator, require_method
+from jaxmf.problems.search import ATTEMPTS, SearchProblem, ending, generator
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline
 from jaxmf.sparse.colorability import MOST_COLORS, ColoringSearch, Method, two_coloring
@@ -69,9 +70,8 @@ def color(
         time_limit: In seconds, or None.
         attempts: The most attempts, each more careful than the last; None goes on until time is up.
     """
-    require_method(method, Method)
-    if not isinstance(colors, int | np.integer) or colors < 1:
-        raise InputError(f"colors must be a whole number from 1, got {colors!r}")
+    require_choice("method", method, get_args(Method))
+    require_whole("colors", colors, 1)
     if colors > MOST_COLORS.get(method, colors):
         raise InputError(f"the {method} method handles at most {MOST_COLORS[method]} colors, got {colors}")
     deadline, (nodes, edges) = Deadline(time_limit), as_network(graph, n)

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from jaxmf.errors import InputError
 from jaxmf.graphs.padding import padded
-from jaxmf.numerics.arrays import require
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.checks import require_limits, require_whole
+from jaxmf.numerics.machine import require_memory
 from jaxmf.problems.network import as_network, simple_edges
 from jaxmf.solve import Solution, Status, advance, start
 from jaxmf.sparse.block_model import BlockModel, estimated_affinity
@@ -136,14 +136,10 @@ def communities(
     nodes, edges = as_network(graph, n)
     if not nodes:
         raise InputError("the graph has no nodes")
-    for name, value, most in (
-        ("groups", groups, min(len(nodes), MOST_GROUPS)),
-        ("max_groups", max_groups, MOST_GROUPS),
-    ):
-        if value is not None and not (isinstance(value, int | np.integer) and 1 <= value <= most):
-            raise InputError(f"{name} must be a whole number from 1 to {most}, got {value!r}")
-    require("max_steps", max_steps, lambda steps: steps >= 1, "at least 1")
-    require("tol", tol, lambda tol: tol >= 0, "at least 0")
+    if groups is not None:
+        require_whole("groups", groups, 1, min(len(nodes), MOST_GROUPS))
+    require_whole("max_groups", max_groups, 1, MOST_GROUPS)
+    require_limits(max_steps, tol, least=1)
     edges = simple_edges(edges, len(nodes))
     degrees = np.bincount(edges.ravel(), minlength=len(nodes))
     # Once degrees are given, a node without edges says nothing.

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxmf import channels, priors, theory
 from jaxmf.dense.lazy_matrix import Draws, LazySimulation, lazy_memory
-from jaxmf.numerics.memory import device_memory, require_memory
+from jaxmf.numerics.machine import device_memory, on_cpu, require_memory
 from jaxmf.problems.sensing import SENSING_PARAMETERS, SensingProblem, measurements
 from jaxmf.solve import Status
 from jaxmf.sweeps import Batch, Cell, Config, Parameter, Plan
@@ -45,10 +45,7 @@ class CompressedSensing(SensingProblem):
     def plan(self, config: Config) -> Plan:
         n, alpha = (max(map(float, config.values(name))) for name in ("n", "alpha"))
         independent = config.values("independent")
-        if jax.default_backend() == "cpu":
-            lazy = n >= LAZY_FROM or all(independent)
-        else:
-            lazy = 16 * alpha * n * n > device_memory()
+        lazy = (n >= LAZY_FROM or all(independent)) if on_cpu() else 16 * alpha * n * n > device_memory()
         given = config.values("matrix")
         return {
             "matrix": ("lazy" if lazy else "explicit") if "auto" in given else ", ".join(map(str, given)),

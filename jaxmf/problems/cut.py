@@ -1,7 +1,7 @@
 """Low-energy states of spin glasses, and large cuts, which are the same thing with J = −weight."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import equinox as eqx
 import jax
@@ -13,10 +13,11 @@ from jaxmf.errors import InputError
 from jaxmf.graphs import FactorGraph, Factors
 from jaxmf.graphs.adjacency import edge_slots, symmetric_matrix
 from jaxmf.graphs.padding import padded
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.checks import require_choice
+from jaxmf.numerics.machine import require_memory
 from jaxmf.problems.checkers import cut_weight
 from jaxmf.problems.network import as_network
-from jaxmf.problems.search import ending, generator, require_method
+from jaxmf.problems.search import ending, generator
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline, attempts_until, run_until
 from jaxmf.sparse.local_search.anneal import Annealer
@@ -98,7 +99,7 @@ def low_energy_state(
         time_limit: In seconds, or None.
         attempts: The most attempts, which get slower at first.
     """
-    require_method(method, Method)
+    require_choice("method", method, get_args(Method))
     deadline, rng = Deadline(time_limit), generator(seed)
     nodes, edges = as_network(_one_way(graph), np.size(h) if n is None and np.ndim(h) else n)
     require_memory("this graph", 100.0 * len(nodes) + 200.0 * len(edges))

@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxmf.errors import InputError
 from jaxmf.graphs import FactorGraph
-from jaxmf.numerics.memory import device_memory
+from jaxmf.numerics.checks import require_choice
+from jaxmf.numerics.machine import device_memory
 from jaxmf.solve import Status
 from jaxmf.sparse import junction_tree, loopy
 from jaxmf.sparse.elimination import find_order
@@ -80,9 +81,8 @@ def infer(
         max_steps: The most steps from each start.
         tol: Its tolerance; see `bp`.
     """
-    for name, value, known in (("task", task, TASKS), ("method", method, METHODS)):
-        if value not in known:
-            raise InputError(f"{name} must be one of {', '.join(known)}; got {value!r}")
+    require_choice("task", task, TASKS)
+    require_choice("method", method, METHODS)
     if starts < 1 or not budget >= 0:
         raise InputError("starts must be at least 1, and the budget at least 0")
     if not isinstance(model, TableModel | FactorGraph):

@@ -9,11 +9,12 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jaxmf.errors import InputError
 from jaxmf.graphs import random_factors
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.checks import require_choice
+from jaxmf.numerics.constraints import NONNEGATIVE
+from jaxmf.numerics.machine import require_memory
 from jaxmf.problems.checkers import unsatisfied_clauses
-from jaxmf.problems.search import ATTEMPTS, SearchProblem, ending, generator, require_method
+from jaxmf.problems.search import ATTEMPTS, SearchProblem, ending, generator
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline
 from jaxmf.sparse.decimation import Schedule
@@ -63,7 +64,7 @@ def solve_sat(
         attempts: The most attempts, each more careful than the last; None goes on until time is up.
         schedule: A pace of decimation for every attempt, in place of the default ones.
     """
-    require_method(method, Method)
+    require_choice("method", method, get_args(Method))
     deadline, rng, given = Deadline(time_limit), generator(seed), Formula.of(clauses, n)
     require_memory("this formula", BYTES_PER_LITERAL * (len(given.literals) + given.n))
     formula = given.tidied()
@@ -88,8 +89,7 @@ def solve_sat(
 
 def random_formula(key: PRNGKeyArray, n: int, alpha: float, k: int = 3) -> Formula:
     """round(alpha × n) independent clauses, each on k distinct variables with random signs."""
-    if not 0 <= alpha < np.inf:
-        raise InputError(f"alpha must be finite and at least 0, got {alpha}")
+    NONNEGATIVE.check("alpha", alpha)
     m = round(alpha * n)
     require_memory(f"a formula of {m} clauses", 30.0 * m * k)
     wiring_key, sign_key = jax.random.split(key)

@@ -12,8 +12,9 @@ from jaxmf.dense.amp import amp
 from jaxmf.dense.perceptron import DenseMessages, PackedSigns, SweptMessages
 from jaxmf.errors import InputError
 from jaxmf.graphs.padding import padded
-from jaxmf.numerics.arrays import require
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.checks import require
+from jaxmf.numerics.constraints import NONNEGATIVE
+from jaxmf.numerics.machine import on_cpu, require_memory
 from jaxmf.problems.checkers import misclassified
 from jaxmf.problems.search import ATTEMPTS, SearchProblem, ending, generator
 from jaxmf.solve import Solution, Status
@@ -72,9 +73,7 @@ def learn_patterns(
     for attempt in attempts_until(deadline, attempts) if errors else ():
         first = jax.device_put(rng.standard_normal((n,), np.float32) / 10)
         if model is None:
-            model = DenseMessages(
-                _signed(patterns, labels, packing=jax.default_backend() == "cpu"), count, first
-            )
+            model = DenseMessages(_signed(patterns, labels, packing=on_cpu()), count, first)
         elif attempt == 1 and errors > ASTRAY * m:
             model = SweptMessages(_signed(patterns, labels, packing=False), count, first)
         else:
@@ -94,7 +93,7 @@ def learn_patterns(
 
 def random_patterns(key: PRNGKeyArray, n: int, alpha: float) -> tuple[np.ndarray, np.ndarray]:
     """round(alpha × n) patterns of n inputs and their labels, all ±1 at random."""
-    require("alpha", alpha, lambda alpha: (alpha >= 0) & np.isfinite(alpha), "finite and at least 0")
+    NONNEGATIVE.check("alpha", alpha)
     require("n", n, lambda n: n >= 1, "at least 1")
     require_memory(f"patterns of {n} inputs", 3.0 * alpha * n * n)
     signs = 2 * generator(key).integers(2, size=(round(alpha * n), n + 1), dtype=np.int8) - 1

@@ -1,7 +1,7 @@
 """What the searches for a checked answer share, as functions and as sweeps."""
 
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import Any
 
 import jax
 import numpy as np
@@ -34,12 +34,6 @@ def generator(seed: int | PRNGKeyArray) -> np.random.Generator:
     if np.asarray(seed).dtype.kind not in "iu" or np.min(seed) < 0:
         raise InputError(f"seed must be a whole number from 0, or a JAX key; got {seed!r}")
     return np.random.default_rng(np.ravel(seed))
-
-
-def require_method(method: str, methods: Any) -> None:
-    """Refuse a method that the `Literal` type `methods` lacks."""
-    if method not in get_args(methods):
-        raise InputError(f"method must be one of {', '.join(get_args(methods))}; got {method!r}")
 
 
 def ending(status: Status, steps: int, faults: float = 0) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from scipy.interpolate import PchipInterpolator
 
 from jaxmf import channels, operators, priors, theory
 from jaxmf.dense.amp import amp
+from jaxmf.numerics.arrays import average
 from jaxmf.numerics.keys import fast_key
-from jaxmf.operators.base import average
 from jaxmf.operators.coupled import MOST_ENTRIES
 from jaxmf.problems import compressed_sensing
 from jaxmf.problems.compressed_sensing import BP, EXACT_MSE, LIMIT

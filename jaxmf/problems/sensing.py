@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxmf.channels import Channel
 from jaxmf.dense.shared_matrix import Instance, simulate_shared
 from jaxmf.numerics.keys import key_from
-from jaxmf.numerics.memory import device_memory, require_memory
+from jaxmf.numerics.machine import device_memory, require_memory
 from jaxmf.operators.gaussian import gaussian_rows
 from jaxmf.priors import Prior
 from jaxmf.sweeps import Batch, Cell, Parameter, Plan, Problem

@@ -14,7 +14,7 @@ from jaxmf import theory
 from jaxmf.dense.tap import Tap
 from jaxmf.graphs import random_regular
 from jaxmf.numerics.keys import fast_key, key_from
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.machine import on_cpu, require_memory
 from jaxmf.solve import Run, Status, solve_many
 from jaxmf.sparse.bp import bp
 from jaxmf.sparse.models import ising
@@ -131,7 +131,7 @@ def _on_one_matrix(
     def outcome(cell: Cell, status: Array, steps: Array, m: Array) -> Mapping[str, Any]:
         return _outcome(status, steps, m, -cell["temperature"] * build(cell).log_z(m))
 
-    lanes = CPU_LANES if jax.default_backend() == "cpu" else ACCELERATOR_LANES
+    lanes = CPU_LANES if on_cpu() else ACCELERATOR_LANES
     return jax.vmap(outcome)(
         cells, *solve_many(build, finish, cells, lanes=lanes, max_steps=max_steps, tol=tol)
     )

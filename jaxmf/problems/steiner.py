@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from jaxmf.errors import InputError
+from jaxmf.numerics.checks import require_whole
 from jaxmf.problems.network import Network, as_network
 from jaxmf.solve.deadline import Deadline
 from jaxmf.sparse.steiner.search import search
@@ -78,8 +79,8 @@ def steiner_tree(
         depth: The most edges from the root to a node in max-sum; by default it suits the first tree.
     """
     deadline = Deadline(time_limit)
-    if depth is not None and not (isinstance(depth, int | np.integer) and depth >= 1):
-        raise InputError(f"depth must be a whole number, at least 1, got {depth!r}")
+    if depth is not None:
+        require_whole("depth", depth, 1)
     problem = graph if isinstance(graph, SteinerProblem) else _from_networkx(graph, weight)
     problem = _with_prizes(problem, graph, terminals, prizes)
     (names, ends), weights = problem.network, problem.weights

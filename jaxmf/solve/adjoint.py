@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import inner, require
+from jaxmf.numerics.arrays import inner
+from jaxmf.numerics.checks import require_choice, require_limits
 from jaxmf.solve.driver import Iteration, Run, State, advance, start, unroll
 from jaxmf.solve.status import Status
 
@@ -54,10 +54,8 @@ def solve(
     Returns:
         The finished run, and the stacked records or None.
     """
-    if adjoint not in get_args(Adjoint):
-        raise InputError(f"adjoint must be 'implicit' or 'unrolled', got {adjoint!r}")
-    require("max_steps", max_steps, lambda steps: steps >= 0, "at least 0")
-    require("tol", tol, lambda tol: tol >= 0, "at least 0")
+    require_choice("adjoint", adjoint, get_args(Adjoint))
+    require_limits(max_steps, tol)
     if adjoint == "unrolled" or record is not None:
         iteration, state = _shield((iteration, state), max_steps, tol)
         return unroll(iteration, start(iteration, state), max_steps, tol, record or (lambda _: None))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from jaxmf.numerics.arrays import select
+from jaxmf.numerics.machine import on_cpu
 from jaxmf.solve.status import Status
 
 State = TypeVar("State")
@@ -119,7 +120,7 @@ def take_step(
 
 def steps_per_check() -> int:
     """Steps between two looks at a loop's condition. On an accelerator each look waits for the host."""
-    return 1 if jax.default_backend() == "cpu" else 4
+    return 1 if on_cpu() else 4
 
 
 def advance(

@@ -22,9 +22,6 @@ def best_assignment(
     n, total = graph.n, graph.total(messages)
     cavities = graph.cavities(total, messages)
 
-    def best(total: Array) -> Array:
-        return (total > 0 if graph.binary else total.argmax(-1)).astype(jnp.int32)
-
     def at(values: Array, variables: Array, fill: int) -> Array:
         return values.at[variables].get(mode="fill", fill_value=fill)
 
@@ -46,7 +43,7 @@ def best_assignment(
             due = due.at[group.variables].max(next_, mode="drop")
             known = certain(at(states, group.variables, 0), cavity)
             heard.append(jnp.where(chosen if graph.binary else chosen[..., None], known, cavity))
-        response = best(graph.total(graph.send(tuple(heard), maximize=True)))
+        response = graph.likeliest(graph.total(graph.send(tuple(heard), maximize=True)))
         return jnp.where(due, response, states), waiting & ~due, rounds + 1
 
     sizes = jax.tree.map(lambda x: jnp.where(jnp.isinf(x), 0, jnp.abs(x)), (graph.field, messages))
@@ -62,6 +59,6 @@ def best_assignment(
     states, waiting, _ = jax.lax.while_loop(
         lambda state: state[1].any() & (state[2] < limit),
         spread,
-        (best(total), tied & (label != index), jnp.int32(0)),
+        (graph.likeliest(total), tied & (label != index), jnp.int32(0)),
     )
     return states, ~waiting.any()

@@ -74,8 +74,7 @@ def _stationary_jvp(primals: Any, tangents: Any) -> Any:
 
 def log_weight(graph: FactorGraph, states: Int[Array, " n"]) -> Float[Array, ""]:
     """The logarithm of a configuration's unnormalized probability."""
-    field = jnp.stack(bit_weights(graph.field), -1) if graph.binary else graph.field
-    weight = jnp.take_along_axis(field, states[:, None], 1).sum() + graph.offset
+    weight = jnp.take_along_axis(graph.log_weights, states[:, None], 1).sum() + graph.offset
     for group, like in zip(graph.factors, graph.no_messages(), strict=True):
         slots = states.at[group.variables].get(mode="fill", fill_value=0)
         weight += _over_factors(graph, group, group.rule.log_value(slots, like))

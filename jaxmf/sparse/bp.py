@@ -11,7 +11,8 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxmf.errors import InputError
 from jaxmf.graphs import FactorGraph, Messages
-from jaxmf.numerics.arrays import cast, inner, require
+from jaxmf.numerics.arrays import cast, inner, no_gradient_if
+from jaxmf.numerics.checks import require_damping
 from jaxmf.numerics.logs import finite_part, fold, gap
 from jaxmf.solve import Adjoint, Iteration, Solution, Status, solve
 from jaxmf.sparse import bethe
@@ -125,7 +126,7 @@ def bp(
     """
     if not isinstance(graph, FactorGraph):
         raise InputError(f"expected a graph from ising, potts or factor_graph, got {type(graph).__name__}")
-    require("damping", damping, lambda weight: (weight >= 0) & (weight < 1), "at least 0 and below 1")
+    require_damping(damping)
     if evidence is not None:
         evidence = observed_states(evidence, graph.n, 2 if graph.binary else graph.field.shape[1])
     return _bp(graph, max_steps, tol, damping, maximize, evidence, messages, adjoint, record)
@@ -159,7 +160,7 @@ def _bp(
         record=None if record is None else lambda state: record(bethe.marginals(graph, graph.total(state))),
     )
     failed, status = run.status == Status.DIVERGED, run.status
-    graph, messages = jax.tree.map(lambda leaf: _no_gradient_if(failed, leaf), (graph, run.state))
+    graph, messages = no_gradient_if(failed, (graph, run.state))
     total = graph.total(messages)
     marginals = bethe.marginals(graph, total)
     if maximize:
@@ -169,7 +170,7 @@ def _bp(
         status = jnp.where(settled, status, Status.MAX_STEPS)
         failed |= ~(marginals.sum(-1) > 0).all() | (graph.offset == -jnp.inf)
     else:
-        assignment = (total > 0 if graph.binary else total.argmax(-1)).astype(jnp.int32)
+        assignment = graph.likeliest(total)
         implicit = adjoint == "implicit" and record is None
         log_z = (bethe.stationary_log_z if implicit else bethe.bethe_log_z)(graph, messages)
         failed |= ~(log_z > -jnp.inf)
@@ -196,15 +197,3 @@ def _warm(graph: FactorGraph, messages: Messages) -> Messages:
     if [jnp.shape(each) for each in messages] != expected:
         raise InputError(f"messages must be a tuple of arrays with shapes {expected}")
     return tuple(jnp.where(jnp.isfinite(each), each, 0) for each in messages)
-
-
-def _no_gradient_if(failed: Array, leaf: Any) -> Any:
-    return _masked(failed, leaf) if eqx.is_inexact_array(leaf) else leaf
-
-
-@jax.custom_jvp
-def _masked(failed: Array, value: Array) -> Array:
-    return value
-
-
-_masked.defjvps(None, lambda tangent, _, failed, value: jnp.where(failed, 0, tangent))

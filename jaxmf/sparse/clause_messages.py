@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxmf.graphs import Messages
-from jaxmf.numerics.scalar import IN_BOUNDS
+from jaxmf.numerics.arrays import IN_BOUNDS, take
 from jaxmf.solve import blend
 from jaxmf.sparse.decimation import FREE, Advice, Decimable
 from jaxmf.sparse.formula import Formula
@@ -99,7 +99,7 @@ class ClauseMessages(Decimable[Silences]):
         odds = jnp.where(state == FREE, odds, jnp.where(state == np.arange(2)[:, None], 0, CERTAIN)).ravel()
         false = []
         for group, own in zip(self.groups, messages.slots, strict=True):
-            against = odds.at[group].get(**IN_BOUNDS)
+            against = take(odds, group)
             hard = self.kind == "warning"
             false.append((against > 1.5 * own).astype(own.dtype) if hard else against / (against + own))
         return tuple(false)

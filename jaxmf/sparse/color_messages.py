@@ -14,8 +14,8 @@ from jaxtyping import Array, Float, Int
 from jaxmf.graphs import FactorGraph, Factors
 from jaxmf.graphs.adjacency import edge_slots
 from jaxmf.graphs.padding import padded
+from jaxmf.numerics.arrays import IN_BOUNDS, take
 from jaxmf.numerics.logs import fold
-from jaxmf.numerics.scalar import IN_BOUNDS
 from jaxmf.sparse.bp import damp
 from jaxmf.sparse.decimation import FREE, Advice, Decimable
 from jaxmf.sparse.reinforcement import Steerable
@@ -63,7 +63,7 @@ class ColorBeliefs(Steerable[ColorState]):
 
     def steer(self, state: ColorState, field: list[Array]) -> ColorState:
         q, edges = len(field), self.edges
-        cavities = [b.at[edges].get(**IN_BOUNDS) / m for m, b in zip(*state, strict=True)]
+        cavities = [take(b, edges) / m for m, b in zip(*state, strict=True)]
         scale = 1 / sum(cavities)
         # Messages of mean 1 keep the products of a node with many neighbors in range.
         step = (1 - self.damping) * q / (q - 1)
@@ -83,7 +83,7 @@ class ColorBeliefs(Steerable[ColorState]):
 
     def decide(self, state: ColorState) -> tuple[Array, Array]:
         colors = jnp.stack(state.beliefs).argmax(0).astype(jnp.int32)
-        ends = colors.at[self.edges].get(**IN_BOUNDS)
+        ends = take(colors, self.edges)
         return colors, ((ends[0] == ends[1]) & (self.edges[0] != self.edges[1])).sum().astype(jnp.float32)
 
 

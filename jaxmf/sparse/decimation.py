@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxmf.numerics.arrays import inner, matmul, require
+from jaxmf.numerics.arrays import inner, matmul
+from jaxmf.numerics.checks import require
 from jaxmf.solve.deadline import Deadline, in_slices
 from jaxmf.solve.driver import Iteration, State, advance, start
 

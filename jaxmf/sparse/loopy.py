@@ -8,8 +8,7 @@ import numpy as np
 
 from jaxmf.graphs import FactorGraph
 from jaxmf.numerics.arrays import as_float, cast
-from jaxmf.numerics.logs import bit_weights
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.machine import require_memory
 from jaxmf.solve import Status
 from jaxmf.sparse.bp import Beliefs, bp
 from jaxmf.sparse.models import factor_graph
@@ -57,11 +56,9 @@ def as_tables(graph: FactorGraph) -> TableModel:
     """The graph as a list of tables, in double precision."""
 
     @eqx.filter_jit
-    def listed(graph: FactorGraph) -> tuple[jax.Array, list[jax.Array]]:
+    def listed(graph: FactorGraph) -> tuple[jax.Array, tuple[jax.Array, ...]]:
         graph = cast(graph, np.float64)
-        field = jax.numpy.stack(bit_weights(graph.field), -1) if graph.binary else graph.field
-        pairs = zip(graph.factors, graph.no_messages(), strict=True)
-        return field, [group.rule.log_table(like) for group, like in pairs]
+        return graph.log_weights, graph.log_tables()
 
     with jax.enable_x64(True):
         field, stacks = jax.device_get(listed(graph))

@@ -11,8 +11,9 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxmf.errors import InputError
 from jaxmf.graphs import FactorGraph
 from jaxmf.graphs.rule import along
-from jaxmf.numerics.arrays import as_float, require
-from jaxmf.numerics.logs import bit_weights, finite_part, fold, normalized, safe_log
+from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.checks import require_damping
+from jaxmf.numerics.logs import finite_part, fold, normalized, safe_log
 from jaxmf.solve import Adjoint, Iteration, Solution, Status, blend, solve
 
 
@@ -79,7 +80,7 @@ def weiss(
         adjoint: How gradients are taken; see `jaxmf.solve.solve`.
         record: A function of the marginals after each step; its values are stacked in `history`.
     """
-    require("damping", damping, lambda weight: (weight >= 0) & (weight < 1), "at least 0 and below 1")
+    require_damping(damping)
     start = None if marginals is None else as_float(marginals)
     return _weiss(graph, max_steps, tol, as_float(damping), start, adjoint, record)
 
@@ -94,12 +95,10 @@ def _weiss(
     adjoint: Adjoint,
     record: Callable[[Array], Any] | None,
 ) -> MeanField:
-    field = jnp.stack(bit_weights(graph.field), -1) if graph.binary else graph.field
+    field = graph.log_weights
     if start is not None and start.shape != field.shape:
         raise InputError(f"marginals must have shape {field.shape}, got {start.shape}")
-    pairs = zip(graph.factors, graph.no_messages(), strict=True)
-    tables = tuple(group.rule.log_table(like) for group, like in pairs)
-    iteration = Weiss(field, tuple(group.variables for group in graph.factors), tables, damping)
+    iteration = Weiss(field, tuple(group.variables for group in graph.factors), graph.log_tables(), damping)
     run, history = solve(iteration, max_steps=max_steps, tol=tol, state=start, adjoint=adjoint, record=record)
     beliefs = run.state
     own = (beliefs * (finite_part(field) - finite_part(safe_log(beliefs)))).sum()

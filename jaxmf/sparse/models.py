@@ -10,9 +10,10 @@ from jaxtyping import ArrayLike
 
 from jaxmf.errors import InputError
 from jaxmf.graphs import FactorGraph, Factors, Rule
-from jaxmf.numerics.arrays import as_float, require
+from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.logs import bit_weights
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.machine import require_memory
 from jaxmf.sparse.rules import Ising, Potts, Table
 from jaxmf.sparse.rules.lifted import Lifted
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import equinox as eqx
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxmf.graphs import FactorGraph, Messages
@@ -47,5 +46,5 @@ class SteeredGraph(Steerable[Steered]):
         return state.total if self.graph.binary else top_to_zero(state.total)
 
     def decide(self, state: Steered) -> tuple[Array, Array]:
-        states = (state.total > 0 if self.graph.binary else state.total.argmax(-1)).astype(jnp.int32)
+        states = self.graph.likeliest(state.total)
         return states, -bethe.log_weight(self.graph, states)

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxmf.numerics.arrays import require
+from jaxmf.numerics.checks import require_limits
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline
 from jaxmf.sparse.clause_messages import ClauseMessages
@@ -45,8 +45,7 @@ def survey_propagation(
         max_steps: The most updates of all the surveys.
         tol: Stop once the shares change by this little, on average and relative to their size.
     """
-    require("max_steps", max_steps, lambda steps: steps >= 1, "at least 1")
-    require("tol", tol, lambda tol: tol >= 0, "at least 0")
+    require_limits(max_steps, tol, least=1)
     formula = Formula.of(clauses, n).tidied()
     if propagate_units(formula) is None:
         nowhere = np.full((formula.n, 2), np.nan, np.float32)

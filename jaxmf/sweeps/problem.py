@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.core import jaxprs_in_params
 from jaxtyping import PRNGKeyArray
 
-from jaxmf.numerics.memory import device_memory, require_memory
+from jaxmf.numerics.machine import device_memory, on_cpu, require_memory
 from jaxmf.sweeps.batch import Batch
 from jaxmf.sweeps.config import Config
 from jaxmf.sweeps.parameter import Parameter
@@ -78,7 +78,7 @@ class Problem:
         require_memory(f"one instance of {self.name}", size)
         if not self.traceable:
             return batch.pieces(max(1, len(batch) // 256), size)
-        budget = CPU_BATCH_BYTES if jax.default_backend() == "cpu" else device_memory() / 4
+        budget = CPU_BATCH_BYTES if on_cpu() else device_memory() / 4
         lanes = int(np.clip(budget // max(size, 1), 1, MOST_LANES))
         return batch.pieces(lanes, lanes * size)
 

@@ -8,9 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import jax
-import psutil
 
-from jaxmf.numerics.memory import device_memory
+from jaxmf.numerics.machine import cores, device_memory, on_cpu
 from jaxmf.sweeps.batch import Batch, batches
 from jaxmf.sweeps.config import Config
 from jaxmf.sweeps.problem import Problem
@@ -82,11 +81,10 @@ def _own_share_first(chunks: list[Batch]) -> list[Batch]:
 def _on_all_devices(work: Callable[[Batch], None], chunks: list[Batch], threads: bool) -> None:
     """A queue, not lockstep: chunks that stop early take unequal times."""
     devices = jax.local_devices() if threads else jax.local_devices()[:1]
-    if threads and jax.default_backend() == "cpu":
+    if threads and on_cpu():
         # XLA runs a matrix–vector product on one core, so the cores are filled with whole chunks.
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count()
         fit = device_memory() / 2 // max(1, *(chunk.memory for chunk in chunks))
-        devices *= max(1, int(min(min(cores, MOST_THREADS) // len(devices), fit)))
+        devices *= max(1, int(min(min(cores(), MOST_THREADS) // len(devices), fit)))
     queue = deque(chunks)
 
     def serve(device: Any) -> None:

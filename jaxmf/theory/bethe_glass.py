@@ -19,11 +19,11 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from scipy.optimize import minimize_scalar
 
-from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import matmul, require
+from jaxmf.numerics.arrays import matmul
+from jaxmf.numerics.checks import require, require_whole
 from jaxmf.numerics.keys import fast_key
 from jaxmf.theory.cavity import bethe_temperature, cavity_solution
-from jaxmf.theory.population import Measured, draw, mean_and_error
+from jaxmf.theory.population import Measured, draw, measured
 
 MOST_DEGREE = 12
 # The histograms have this many bins per unit of field, which resolve cosh(β u) down to this temperature.
@@ -67,8 +67,7 @@ def bethe_glass(
         size: The number of histograms. The replica-symmetric population has 16 times as many fields.
         steps: The generations measured.
     """
-    if not isinstance(degree, int | np.integer) or not 3 <= degree <= MOST_DEGREE:
-        raise InputError(f"degree must be a whole number from 3 to {MOST_DEGREE}, got {degree!r}")
+    require_whole("degree", degree, 3, MOST_DEGREE)
     require("levels", levels, lambda k: (k == 0) | (k == 1), "0 or 1")
     cold = f"0, or finite and at least {LOWEST_TEMPERATURE}"
     require("temperature", temperature, lambda T: (T == 0) | (T >= LOWEST_TEMPERATURE) & np.isfinite(T), cold)
@@ -140,12 +139,12 @@ def _one_step(key: PRNGKeyArray, degree: int, T: float, size: int, steps: int) -
     curvature = slope_of.deriv()(near)
     if not (curvature < 0 and abs(slope.mean() / curvature) < trials[1]):
         # Just below the transition F hardly depends on y, which is then undetermined and does not matter.
-        return BetheGlass(_measured(free_energy), _measured(energy), Measured(float(near), math.inf))
+        return BetheGlass(measured(free_energy), measured(energy), Measured(float(near), math.inf))
     shift = -slope / curvature
     return BetheGlass(
-        _measured(free_energy + slope.mean() * shift / 2),
-        _measured(energy + energy_of.deriv()(near) * shift),
-        _measured(near + shift),
+        measured(free_energy + slope.mean() * shift / 2),
+        measured(energy + energy_of.deriv()(near) * shift),
+        measured(near + shift),
     )
 
 
@@ -209,7 +208,3 @@ def _evolve(key: PRNGKeyArray, members: Array, tables: dict[str, Array], degree:
         return sent / sent.sum(1, keepdims=True), jnp.stack(measures)
 
     return jax.lax.scan(generation, members, jax.random.split(key, (_BLOCK, 3)))
-
-
-def _measured(series: np.ndarray) -> Measured:
-    return Measured(*map(float, mean_and_error(series, blocks=20)))  # type: ignore[arg-type]

@@ -14,8 +14,7 @@ from scipy.optimize import brentq
 from scipy.special import log_ndtr
 from scipy.stats import norm
 
-from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import require
+from jaxmf.numerics.checks import require, require_choice
 
 MOST_MARGIN = 5.0
 
@@ -27,10 +26,9 @@ _WEIGHTS = norm.pdf(_Z) * (_Z[1] - _Z[0])
 def perceptron_capacity(margin: float = 0.0, weights: Literal["binary", "spherical"] = "binary") -> float:
     """The most patterns per weight that can all be stored with w · x / √N above `margin`."""
     require("margin", margin, lambda k: (k >= 0) & (k <= MOST_MARGIN), f"between 0 and {MOST_MARGIN:g}")
+    require_choice("weights", weights, ("binary", "spherical"))
     if weights == "spherical":
         return float(1 / ((1 + margin**2) * norm.cdf(margin) + margin * norm.pdf(margin)))
-    if weights != "binary":
-        raise InputError(f"weights must be 'binary' or 'spherical', got {weights!r}")
     q_hat = brentq(lambda q_hat: _saddle(q_hat, margin)[1], 1e-3, 500, xtol=1e-13)
     return _saddle(q_hat, margin)[0]
 

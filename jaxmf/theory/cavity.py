@@ -16,7 +16,9 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from scipy.special import gammaln, xlogy
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, require
+from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.checks import require
+from jaxmf.numerics.constraints import POSITIVE
 from jaxmf.numerics.keys import fast_key
 from jaxmf.numerics.logs import box_plus, log_add, log_sigmoid
 from jaxmf.sparse.rules import Ising
@@ -84,7 +86,7 @@ def cavity_solution(
         )
     if size < 100 or steps < 20:
         raise InputError(f"size must be at least 100 and steps at least 20, got {size} and {steps}")
-    require("temperature", temperature, lambda T: (T > 0) & np.isfinite(T), "finite and greater than 0")
+    POSITIVE.check("temperature", temperature)
     require("field", field, np.isfinite, "finite")
     require("bias", bias, lambda bias: np.abs(bias) <= 1, "between −1 and 1")
     return _solve(

@@ -12,6 +12,7 @@ from jaxmf.channels import Channel
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float, matmul
 from jaxmf.numerics.constraints import POSITIVE
+from jaxmf.numerics.machine import on_cpu
 from jaxmf.operators.profile import Profile
 from jaxmf.priors import Prior
 from jaxmf.theory.mismatch import Mismatched
@@ -119,6 +120,6 @@ def _evolve(
     if not alpha.ndim:
         return one(alpha.astype(model.dtype))
     # A batch waits for its slowest rate, which on CPU costs more than batching gains.
-    together = None if jax.default_backend() == "cpu" else alpha.size
+    together = None if on_cpu() else alpha.size
     each = jax.lax.map(one, alpha.ravel().astype(model.dtype), batch_size=together)
     return jax.tree.map(lambda x: x.reshape(*alpha.shape, *x.shape[1:]), each)

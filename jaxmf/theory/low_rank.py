@@ -5,11 +5,11 @@ from typing import NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxmf.dense.low_rank import RowPrior, mean_and_power
-from jaxmf.numerics.arrays import as_float, cast, relative_change, require
+from jaxmf.numerics.arrays import as_float, cast, relative_change
+from jaxmf.numerics.constraints import POSITIVE
 from jaxmf.priors.clusters import Clusters
 from jaxmf.solve import Iteration, Solution, solve
 
@@ -99,8 +99,8 @@ def low_rank_evolution(
         tol: Stop once a step changes the overlap by at most this fraction.
         history: Whether to keep the overlap after each of `max_steps` steps.
     """
-    for name, value in {"var": var, "alpha": alpha}.items():
-        require(name, value, lambda x: (x > 0) & np.isfinite(x), "positive and finite")
+    POSITIVE.check("var", var)
+    POSITIVE.check("alpha", alpha)
     priors = (prior,) if column_prior is None else (prior, column_prior)
     first = None if overlap is None else as_float(overlap)
     return _evolve(priors, as_float(var), as_float(alpha), first, max_steps, tol, history)

@@ -19,8 +19,8 @@ from jax.scipy.special import log_ndtr
 from jaxtyping import Array
 from scipy.optimize import minimize
 
-from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import matmul, require
+from jaxmf.numerics.arrays import matmul
+from jaxmf.numerics.checks import require, require_whole
 
 # Ten steps are within 4e-6 of the limit, and the next ones are narrower than the grid.
 MOST_LEVELS = 10
@@ -54,8 +54,7 @@ def sk_parisi(levels: int, temperature: float = 0.0, field: float = 0.0) -> Pari
         temperature: 0, or at least 0.03. The couplings have variance 1 / N, so the transition is at 1.
         field: A uniform external field.
     """
-    if not isinstance(levels, int | np.integer) or not 0 <= levels <= MOST_LEVELS:
-        raise InputError(f"levels must be a whole number from 0 to {MOST_LEVELS}, got {levels!r}")
+    require_whole("levels", levels, 0, MOST_LEVELS)
     cold = f"0, or finite and at least {LOWEST_TEMPERATURE}"
     require("temperature", temperature, lambda t: (t == 0) | (t >= LOWEST_TEMPERATURE) & np.isfinite(t), cold)
     require("field", field, np.isfinite, "finite")

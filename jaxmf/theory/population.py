@@ -115,3 +115,8 @@ def mean_and_error(series: Float[Array, " steps"], blocks: int = 10) -> Measured
 
 def _where(mask: ArrayLike, values: Array, otherwise: ArrayLike) -> Array:
     return jnp.where(jnp.expand_dims(mask, range(jnp.ndim(mask), values.ndim)), values, otherwise)
+
+
+def measured(series: Any) -> Measured:
+    """`mean_and_error` of a long series on the host, as Python numbers."""
+    return Measured(*map(float, mean_and_error(series, blocks=20)))

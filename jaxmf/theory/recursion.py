@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxmf.errors import InputError
+from jaxmf.numerics.checks import require_choice
 from jaxmf.solve import Iteration, Solution, solve
 from jaxmf.solve.driver import RESOLVED_ULPS, State
 from jaxmf.theory.scalar import Model
@@ -45,8 +45,7 @@ class Recursion(Iteration[State]):
 
 def starting_precision(model: Model, start: Start) -> Array:
     """1 / noise of an observation that tells next to nothing, or next to everything."""
-    if start not in get_args(Start):
-        raise InputError(f"start must be 'uninformed' or 'informed', got {start!r}")
+    require_choice("start", start, get_args(Start))
     faint = jnp.finfo(model.dtype).eps / jax.lax.stop_gradient(jnp.where(model.var > 0, model.var, 1))
     return faint if start == "uninformed" else 1 / model.floor
 

@@ -20,7 +20,8 @@ from jaxtyping import Array, Float
 from jaxmf.channels import Gaussian
 from jaxmf.dense.measurements import NOISE_ULPS
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, cast, require, select
+from jaxmf.numerics.arrays import as_float, cast, select
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import NONNEGATIVE, POSITIVE
 from jaxmf.operators.profile import Profile
 from jaxmf.priors import Prior

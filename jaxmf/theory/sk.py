@@ -11,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
-from jaxmf.numerics.arrays import as_float, require
+from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.checks import require
+from jaxmf.numerics.constraints import POSITIVE
 from jaxmf.numerics.quadrature import panels
 from jaxmf.numerics.roots import bisect
 
@@ -35,7 +37,7 @@ def sk_replica_symmetric(
     temperature: ArrayLike, field: ArrayLike = 0.0, bias: ArrayLike = 0.0
 ) -> ReplicaSymmetric:
     """Solve q = E tanh² βx and m = E tanh βx, where x = field + bias × m + √q z. At zero field, m ≥ 0."""
-    require("temperature", temperature, lambda T: (T > 0) & np.isfinite(T), "finite and greater than 0")
+    POSITIVE.check("temperature", temperature)
     return _solutions(as_float(temperature), *_checked(field, bias))
 
 

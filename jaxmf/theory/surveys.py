@@ -7,7 +7,6 @@ the density at which it vanishes.
 import dataclasses
 import functools
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +14,10 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from scipy.stats import poisson
 
-from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import require
+from jaxmf.numerics.checks import require, require_whole
 from jaxmf.numerics.keys import fast_key
 from jaxmf.sparse.rules.survey import ClauseSurvey, ColorSurvey
-from jaxmf.theory.population import Ensemble, Measured, draw, mean_and_error, stratified
+from jaxmf.theory.population import Ensemble, Measured, draw, measured, stratified
 
 MOST, MOST_DENSITY = 6, 60
 WARMUP = 60
@@ -31,14 +29,14 @@ def sat_complexity(
     key: PRNGKeyArray, alpha: float, k: int = 3, *, size: int = 2**15, steps: int = 400
 ) -> Measured:
     """Σ of random k-SAT with `alpha` clauses per variable; zero where the surveys are trivial."""
-    return _measured(_series(key, _Clauses(_checked("k", k)), alpha, size, steps)[0])
+    return measured(_series(key, _Clauses(_checked("k", k)), alpha, size, steps)[0])
 
 
 def coloring_complexity(
     key: PRNGKeyArray, degree: float, q: int = 3, *, size: int = 2**15, steps: int = 400
 ) -> Measured:
     """Σ of q-colorings of random graphs with this mean degree; zero where the surveys are trivial."""
-    return _measured(_series(key, _Colors(_checked("q", q)), degree, size, steps)[0])
+    return measured(_series(key, _Colors(_checked("q", q)), degree, size, steps)[0])
 
 
 def sat_threshold(key: PRNGKeyArray, k: int = 3, *, size: int = 2**15, steps: int = 2400) -> Measured:
@@ -109,7 +107,7 @@ def _threshold(
         sigma, slope = _series(part, model, density, size, length)
         if not slope.mean() < -1e-6:
             return Measured(math.nan, math.nan)
-        found = _measured(density - sigma / slope.mean())
+        found = measured(density - sigma / slope.mean())
         density = found.value
     return found
 
@@ -152,10 +150,5 @@ def _evolve(key: PRNGKeyArray, model: _Clauses | _Colors, members: Array, law: A
 
 
 def _checked(name: str, value: int) -> int:
-    if not isinstance(value, int | np.integer) or not 3 <= value <= MOST:
-        raise InputError(f"{name} must be a whole number from 3 to {MOST}, got {value!r}")
+    require_whole(name, value, 3, MOST)
     return int(value)
-
-
-def _measured(series: Any) -> Measured:
-    return Measured(*map(float, mean_and_error(series, blocks=20)))

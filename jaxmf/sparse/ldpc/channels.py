@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from scipy.special import erfc
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import require
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.keys import fast_key
 
 # Each channel, with the meaning of its noise level and the greatest level that makes sense.

@@ -16,6 +16,8 @@ from jaxtyping import Array, ArrayLike
 
 from jaxmf.errors import InputError
 from jaxmf.graphs.rule import MOST_UNROLLED, Rule, leave_one_out
+from jaxmf.numerics.arrays import take
+from jaxmf.numerics.checks import require_choice
 from jaxmf.numerics.logs import fold
 from jaxmf.sparse.bp import CEILING
 from jaxmf.sparse.rules import Parity
@@ -80,8 +82,7 @@ class MinSum(ExactCheck):
 
 def check_rule(method: str, scale: float = 1.0) -> Rule:
     """The rule of a decoding method."""
-    if method not in METHODS:
-        raise InputError(f"method must be {' or '.join(map(repr, METHODS))}, got {method!r}")
+    require_choice("method", method, METHODS)
     if not 0 < scale <= 1 or (scale != 1 and method != "min-sum"):
         raise InputError(f"scale is for min-sum, and must be above 0 and at most 1; got {scale}")
     return MinSum(scale) if method == "min-sum" else SumProduct()
@@ -96,7 +97,7 @@ def _other_slots(values: Array) -> list[Array]:
     """The k − 1 rotations of the slots. As gathers they fuse into one vector loop; stacked slices do not."""
     k = len(values)
     turns = ((np.arange(k) + turn) % k for turn in range(1, k))
-    return [values.at[turn].get(mode="promise_in_bounds", wrap_negative_indices=False) for turn in turns]
+    return [take(values, turn) for turn in turns]
 
 
 def _with_sign_of_others(size: Array, signed: Array) -> Array:

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from jaxmf.errors import InputError
 from jaxmf.graphs import FactorGraph, Factors
-from jaxmf.numerics.arrays import as_float, require
+from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.checks import require
 from jaxmf.sparse.ldpc.encoder import Encoder
 from jaxmf.sparse.ldpc.wiring import Wiring, wire
 from jaxmf.sparse.rules import Parity

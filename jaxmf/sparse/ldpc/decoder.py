@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -15,8 +14,9 @@ from numpy.typing import NDArray
 
 from jaxmf.errors import InputError
 from jaxmf.graphs import Rule
-from jaxmf.numerics.arrays import require
+from jaxmf.numerics.checks import require, require_limits
 from jaxmf.numerics.logs import fold
+from jaxmf.numerics.machine import cores, on_cpu
 from jaxmf.solve import Status
 from jaxmf.sparse.ldpc.checks import ExactCheck, MinSum, SumProduct, check_rule, parity_of_signs
 from jaxmf.sparse.ldpc.code import Code
@@ -85,7 +85,7 @@ def decode(
 
 def decode_blocks(code: Code, rule: Rule, frames: np.ndarray, max_steps: int, size: int) -> Decoded:
     """Decode rows of LLRs in compiled calls that each have room for `size`."""
-    require("max_steps", max_steps, lambda steps: (steps >= 1) & (steps < 2**31), "between 1 and 2³¹ − 1")
+    require_limits(max_steps, least=1)
     wiring, lanes = code.wiring, min(_power_of_two_below(size), _most_lanes(code))
     results = np.empty(frames.shape, np.float32), np.empty(len(frames), np.int32), np.empty(len(frames), bool)
 
@@ -105,8 +105,7 @@ def decode_blocks(code: Code, rule: Rule, frames: np.ndarray, max_steps: int, si
 
 def workers() -> int:
     """How many blocks to run at once. XLA's own threads gain little on arrays that fit in a core's cache."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return cores if jax.default_backend() == "cpu" else 2
+    return cores() if on_cpu() else 2
 
 
 def in_threads(work: Callable[[int], Any], items: range) -> list[Any]:
@@ -118,8 +117,7 @@ def in_threads(work: Callable[[int], Any], items: range) -> list[Any]:
 
 
 def _most_lanes(code: Code) -> int:
-    on_cpu = jax.default_backend() == "cpu"
-    lanes, messages = (CPU_LANES, CPU_MESSAGES) if on_cpu else (ACCELERATOR_LANES, ACCELERATOR_MESSAGES)
+    lanes, messages = (CPU_LANES, CPU_MESSAGES) if on_cpu() else (ACCELERATOR_LANES, ACCELERATOR_MESSAGES)
     return min(lanes, _power_of_two_below(messages // max(code.H.nnz, 1)))
 
 

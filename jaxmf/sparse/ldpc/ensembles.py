@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.memory import require_memory
+from jaxmf.numerics.machine import require_memory
 from jaxmf.sparse.ldpc.code import Code
 
 Degrees = int | Mapping[int, float]

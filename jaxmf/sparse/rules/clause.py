@@ -8,7 +8,7 @@ from jaxtyping import Array, Shaped
 
 from jaxmf.errors import InputError
 from jaxmf.graphs.rule import Rule, leave_one_out
-from jaxmf.numerics.arrays import require
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.logs import log_add, log_sigmoid
 
 Pair = tuple[Array, Array]

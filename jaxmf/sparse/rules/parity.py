@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Shaped
 
 from jaxmf.graphs.rule import Rule, leave_one_out, require_per_factor
-from jaxmf.numerics.arrays import require
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.logs import box_min, box_plus, log_sigmoid
 
 

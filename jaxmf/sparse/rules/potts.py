@@ -8,7 +8,8 @@ from jaxtyping import Array, Float
 
 from jaxmf.errors import InputError
 from jaxmf.graphs.rule import Rule, require_per_factor
-from jaxmf.numerics.arrays import as_float, require
+from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.logs import fold, log_add, log_sum, top_to_zero, unless_underflowed
 
 

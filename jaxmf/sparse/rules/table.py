@@ -10,7 +10,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxmf.errors import InputError
 from jaxmf.graphs.rule import Rule, along, contract
-from jaxmf.numerics.arrays import as_float, matmul, require
+from jaxmf.numerics.arrays import as_float, matmul
+from jaxmf.numerics.checks import require
 from jaxmf.numerics.logs import finite_part, fold, log_sum, safe_log, top_to_zero, unless_underflowed
 
 

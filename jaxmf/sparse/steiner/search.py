@@ -4,15 +4,13 @@ import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import numpy as np
 from scipy.sparse import csgraph
 
 from jaxmf.graphs.padding import padded
 from jaxmf.numerics.arrays import as_float
-from jaxmf.solve import advance, start
-from jaxmf.solve.deadline import Deadline
+from jaxmf.solve.deadline import Deadline, run_until
 from jaxmf.sparse.reinforcement import Reinforced
 from jaxmf.sparse.steiner.exchange import KeyExchange
 from jaxmf.sparse.steiner.max_sum import TERMINAL_PRIZE, BoundedTree
@@ -25,8 +23,6 @@ RATES, NOISES = (0.002, 0.001, 0.0005), (0.1, 0.03)
 MOVES_PER_KEY = 3
 # Past this many keys × nodes, local search works on one window of the tree at a time.
 MOST_DISTANCES, WINDOW_KEYS, WINDOW_NODES = 2**18, 60, 1500
-
-_start, _advance = eqx.filter_jit(start), eqx.filter_jit(advance)
 
 
 class Found(NamedTuple):
@@ -111,11 +107,11 @@ class Guide:
         iteration = Reinforced(
             self._model(NOISES[number % len(NOISES)]), as_float(rate), period=UPDATES_PER_LOOK
         )
-        run, before = _start(iteration), None
-        for look in range(1, int(1 / rate / UPDATES_PER_LOOK) + 1):
+        run, before = None, None
+        for _ in range(int(1 / rate / UPDATES_PER_LOOK)):
             if deadline.passed:
                 return
-            run = _advance(iteration, run, np.asarray(look, np.int32), 0.0)
+            run = run_until(iteration, deadline, max_steps=1, run=run)
             inside = np.flatnonzero(np.asarray(run.state.messages.inside)[: self.instance.n])
             if not np.array_equal(inside, before):  # type: ignore[arg-type]
                 yield self.instance.connect(before := inside)

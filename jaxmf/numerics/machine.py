@@ -1,5 +1,6 @@
-"""How much memory there is, and the refusal of what cannot fit."""
+"""What this machine has, and the refusal of what cannot fit in it."""
 
+import os
 from pathlib import Path
 
 import jax
@@ -27,3 +28,13 @@ def require_memory(what: str, size: float) -> None:
         raise InputError(
             f"{what} needs {size / 1e9:.3g} GB of memory, and the device has {limit / 1e9:.3g} GB"
         )
+
+
+def on_cpu() -> bool:
+    """Whether JAX computes on the CPU, where the fastest form of a loop often differs."""
+    return jax.default_backend() == "cpu"
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
