@@ -1,12 +1,16 @@
 """Options and output that the commands share."""
 
+import contextlib
 import json
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
+
+from jaxmf.errors import InputError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seed of the random choices.")]
@@ -33,3 +37,29 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def printable(name: object) -> str:
+    """A name from a user's file, which must not reach the terminal as control codes."""
+    return str(name) if str(name).isprintable() else repr(name)
+
+
+def whole_if_so(amount: float) -> float:
+    """A total of whole numbers prints without a point."""
+    return int(amount) if amount.is_integer() else amount
+
+
+def status_name(status: Any) -> str:
+    """A solver's status as the JSON reports give it."""
+    from jaxmf.solve import Status
+
+    return Status(int(status)).name.lower()
+
+
+@contextlib.contextmanager
+def blaming(path: Path | str) -> Iterator[None]:
+    """Lay an `InputError` in the block at this file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error), path) from None

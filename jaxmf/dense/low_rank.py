@@ -13,7 +13,7 @@ from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float, cast, inner, matmul
 from jaxmf.numerics.checks import require, require_damping, require_whole
 from jaxmf.numerics.constraints import POSITIVE
-from jaxmf.numerics.keys import fast_key
+from jaxmf.numerics.keys import Seed, key_from, seed_words
 from jaxmf.numerics.machine import on_cpu
 from jaxmf.priors import Prior
 from jaxmf.priors.clusters import Clusters
@@ -148,7 +148,7 @@ def low_rank_amp(
     rank: int | None = None,
     var: ArrayLike | None = None,
     init: ArrayLike | None = None,
-    seed: ArrayLike = 0,
+    seed: Seed = 0,
     damping: ArrayLike = 0.3,
     max_steps: int = 1000,
     tol: float = 1e-4,
@@ -187,8 +187,9 @@ def low_rank_amp(
     init = None if init is None else as_float(init)
     if init is not None and init.shape not in ((len(Y), rank), (len(Y) * rank,)):
         raise InputError(f"init has shape {init.shape}, but U has shape {(len(Y), rank)}")
-    seed = seed if isinstance(seed, jax.Array) else np.asarray(seed, np.uint32)
-    return _low_rank_amp(Y, priors, rank, var, init, seed, as_float(damping), max_steps, tol, adjoint, record)
+    return _low_rank_amp(
+        Y, priors, rank, var, init, seed_words(seed), as_float(damping), max_steps, tol, adjoint, record
+    )
 
 
 def _rank(priors: tuple[RowPrior, ...], rank: int | None) -> int:
@@ -248,7 +249,7 @@ def _low_rank_amp(
         snr = powers[0] * powers[1] * (Y.shape[1] / len(Y)) ** 0.5 / var
         heat = jax.lax.stop_gradient(jnp.maximum(heat, snr / FIRST_SNR))
         mean, power = (jnp.reshape(moment, (-1, 1)) for moment in mean_and_power(priors[0], Y.dtype))
-        noise = jax.random.normal(fast_key(jax.random.key(seed)), (len(Y), rank), Y.dtype)
+        noise = jax.random.normal(key_from(seed), (len(Y), rank), Y.dtype)
         init = jax.lax.stop_gradient(mean + KICK * jnp.sqrt(power) * noise)
     iteration = cast(LowRank(Y, priors, var, damping, init.reshape(len(Y), rank), heat), Y.dtype)
     keep = None if record is None else lambda state: record(state.factors[0].mean)

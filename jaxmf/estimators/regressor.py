@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxmf.problems.design import Design, as_design
 from jaxmf.problems.recovery import recover_from
+from jaxmf.problems.recovery.design import Design, as_design
 
 
 class AMPRegressor(RegressorMixin, BaseEstimator):

@@ -27,6 +27,8 @@ _FIRST_END = re.compile(
 _SECOND_END = re.compile(
     r"(target|dst|dest|destination|to|end)[ _]?(node)?[ _]?(id)?|(node|vertex|id)[ _]?[2b]", re.I
 )
+# Two numbered columns, such as person1 and person2.
+_NUMBERED = re.compile(r"([^\W\d]{2,})[ _.]?[1a]\n\1[ _.]?[2b]", re.I)
 # A title and a header are looked for within this many rows.
 TOP_ROWS = 10
 
@@ -138,9 +140,28 @@ def _header(rows: list[list[str]]) -> tuple[int, int, int]:
     return count, 0, 1
 
 
+def _opens_with_a_header(rows: list[list[str]], path: FilePath, line: int) -> bool:
+    """Above named nodes, a header looks like an edge between two nodes that have no other."""
+    if len(rows[0]) < 2 or any(map(_NUMBER.fullmatch, rows[0])):
+        return False
+    degrees = Counter(name for row in rows for name in row[:2])
+    apart = (all(degrees[name] == 1 for name in row[:2]) for row in rows)
+    if len(rows) < 2 or not next(apart):
+        return False
+    numbered = _NUMBERED.fullmatch("\n".join(rows[0][:2]))
+    if numbered and sum(name.startswith(numbered[1]) for name in degrees) == 2:
+        return True
+    if len(rows) > TOP_ROWS and not any(apart):
+        cause = "is this a header or an edge? Name the columns source and target, in this line or above it"
+        raise InputError(cause, path, line)
+    return False
+
+
 def _edge_list(text: str, path: FilePath) -> NetworkFile:
     rows, numbers = _rows(text, path)
     skipped, first, second = (1, 0, 1) if text.startswith("%%MatrixMarket") else _header(rows)
+    if skipped < len(rows) and not any(map(_FIRST_END.fullmatch, rows[skipped - 1] if skipped else ())):
+        skipped += _opens_with_a_header(rows[skipped:], path, numbers[skipped])
     notes = [f"the edges are read from line {numbers[skipped]} on"] if 0 < skipped < len(rows) else []
     rows, numbers = rows[skipped:], numbers[skipped:]
     if not rows:

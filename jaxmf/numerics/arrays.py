@@ -101,3 +101,12 @@ def _held(condition: Array, value: Array) -> Array:
 @_held.defjvp
 def _held_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     return _held(*primals), jnp.where(primals[0], 0, tangents[1])
+
+
+@jax.custom_batching.custom_vmap
+def in_every_lane(holds: Array) -> Array:
+    """One answer for a whole batch; with an answer per lane, `cond` would run both of its branches."""
+    return holds
+
+
+in_every_lane.def_vmap(lambda size, batched, holds: (in_every_lane(holds.all()), False))

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxmf.numerics.arrays import in_every_lane
+
 # Up to this length, XLA's CPU code for a chain of elementwise operations beats its code for a reduction.
 SHORT_AXIS = 12
 
@@ -94,16 +96,7 @@ def normalized(x: Array) -> Array:
 def unless_underflowed(sums: Array, fast: Callable[[], Array], in_logs: Callable[[], Array]) -> Array:
     """`fast()` if all `sums` are so far above the least float that no lost term matters; else `in_logs()`."""
     safe = jax.lax.stop_gradient(sums).min(initial=1) > 1e10 * jnp.finfo(sums.dtype).tiny
-    return jax.lax.cond(_in_every_lane(safe), fast, jax.checkpoint(in_logs))
-
-
-@jax.custom_batching.custom_vmap
-def _in_every_lane(holds: Array) -> Array:
-    """One answer for a whole batch; with an answer per lane, `cond` would run both of its branches."""
-    return holds
-
-
-_in_every_lane.def_vmap(lambda size, batched, holds: (_in_every_lane(holds.all()), False))
+    return jax.lax.cond(in_every_lane(safe), fast, jax.checkpoint(in_logs))
 
 
 def bit_weights(odds: Array) -> tuple[Array, Array]:

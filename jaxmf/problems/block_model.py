@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import ArrayLike, PRNGKeyArray
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from jaxmf.numerics.keys import generator
 from jaxmf.problems.community import fit_blocks
 from jaxmf.problems.network import simple_edges
 from jaxmf.sweeps import Cell, Parameter, Problem
@@ -27,7 +27,7 @@ def planted_partition(
     n: int, groups: int, degree: float, epsilon: float, seed: Any = 0
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The edges and labels of a graph of equal groups, with this mean degree and c_out = ε c_in."""
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     m, members = rng.poisson(n * degree / 2), rng.permutation(n)
     bounds = np.arange(groups + 1) * n // groups
     first = rng.integers(groups, size=m)
@@ -74,7 +74,7 @@ class PlantedPartition(Problem):
 
     def instance(self, key: PRNGKeyArray, cell: Cell) -> Mapping[str, Any]:
         n, q = cell["n"], cell["groups"]
-        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        rng = generator(key)
         edges, truth = planted_partition(n, q, cell["degree"], cell["epsilon"], rng)
         # An affinity of exactly zero would make a message infinite.
         parameters = np.full(q, 1 / q), np.maximum(planted_affinity(q, cell["epsilon"]), 1e-6)

@@ -14,12 +14,14 @@ from jaxmf.errors import InputError
 from jaxmf.graphs import random_factors
 from jaxmf.graphs.adjacency import symmetric_matrix
 from jaxmf.numerics.checks import require_choice, require_whole
+from jaxmf.numerics.keys import Seed, generator
 from jaxmf.numerics.machine import require_memory
 from jaxmf.problems.checkers import coloring_faults
 from jaxmf.problems.network import as_network
-from jaxmf.problems.search import ATTEMPTS, SearchProblem, ending, generator
+from jaxmf.problems.search import ATTEMPTS, SearchProblem
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline
+from jaxmf.solve.status import ending
 from jaxmf.sparse.colorability import MOST_COLORS, ColoringSearch, Method, two_coloring
 from jaxmf.sweeps import Parameter
 from jaxmf.sweeps.problem import Cell
@@ -50,10 +52,10 @@ class Coloring(Solution):
 def color(
     graph: Any,
     colors: int,
-    n: int | None = None,
     *,
+    n: int | None = None,
     method: Method = "auto",
-    seed: int | PRNGKeyArray = 0,
+    seed: Seed = 0,
     time_limit: float | None = 60.0,
     attempts: int | None = None,
 ) -> Coloring:
@@ -94,7 +96,11 @@ def color(
         nodes=nodes if isinstance(nodes, range) else tuple(nodes),
         moves=search.moves,
         method=method if found is None and q > 2 else search.method,
-        **ending(failure if found is None else Status.CONVERGED, search.sweeps, faults),
+        **ending(
+            failure if found is None else Status.UNVERIFIED if faults else Status.CONVERGED,
+            search.sweeps,
+            faults,
+        ),
     )
 
 
@@ -118,7 +124,7 @@ class RandomColoring(SearchProblem):
         n, m = cell["n"], round(cell["n"] * cell["degree"] / 2)
         edges = np.asarray(random_factors(key, n, 1 << m.bit_length(), 2))[:m]
         options = {"method": cell["method"], "seed": key, "time_limit": None, "attempts": cell["attempts"]}
-        result = color(edges, cell["colors"], n, **options)
+        result = color(edges, cell["colors"], n=n, **options)
         return {**self.outcome(result), "moves": np.float64(result.moves)}
 
     def memory(self, cell: Cell) -> float:

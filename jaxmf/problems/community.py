@@ -15,9 +15,11 @@ from numpy.typing import NDArray
 from jaxmf.errors import InputError
 from jaxmf.graphs.padding import padded
 from jaxmf.numerics.checks import require_limits, require_whole
+from jaxmf.numerics.keys import Seed, generator
 from jaxmf.numerics.machine import require_memory
 from jaxmf.problems.network import as_network, simple_edges
 from jaxmf.solve import Solution, Status, advance, start
+from jaxmf.solve.status import ending
 from jaxmf.sparse.block_model import BlockModel, estimated_affinity
 from jaxmf.sparse.spectrum import Spectrum, spectral_groups, spectrum
 
@@ -62,9 +64,8 @@ class Communities(Solution):
         """The number of groups."""
         return len(self.sizes)
 
-    @property
-    def membership(self) -> dict[Hashable, int]:
-        """Each node's group, by name."""
+    def as_dict(self) -> dict[Hashable, int]:
+        """{node: group}."""
         return dict(zip(self.nodes, self.labels.tolist(), strict=True))
 
 
@@ -117,7 +118,7 @@ def communities(
     degree_corrected: bool = True,
     max_groups: int = 32,
     n: int | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     max_steps: int = 1000,
     tol: float = 1e-3,
 ) -> Communities:
@@ -171,13 +172,13 @@ class _Search:
 
     edges: NDArray[np.int64]
     theta: np.ndarray
-    seed: int
+    seed: Seed
     max_steps: int
     tol: float
 
     def best(self, groups: int | None, max_groups: int, by_degree: bool) -> tuple[Fit, np.ndarray, bool]:
         """The chosen fit, its labels, and whether it beats a graph without groups."""
-        n, rng = len(self.theta), np.random.default_rng(self.seed)
+        n, rng = len(self.theta), generator(self.seed)
         most = min(groups or max_groups, n)
         if most <= 1 or not len(self.edges):
             return self._factorized(groups or 1), np.zeros(n, int), False
@@ -215,7 +216,7 @@ class _Search:
         require_memory(f"fitting {q} groups", 48 * q * (len(self.theta) + len(self.edges)))
 
     def _factorized(self, q: int) -> Fit:
-        outcome = {"status": np.int32(Status.CONVERGED), "steps": np.int32(0), "residual": np.float32(0)}
+        outcome = ending(Status.CONVERGED, 0)
         return Fit(np.full((len(self.theta), q), 1 / q), 0.0, np.full(q, 1 / q), np.ones((q, q)), outcome)
 
     def _split_by_degree(self, modes: Spectrum, q: int, rng: np.random.Generator) -> np.ndarray:

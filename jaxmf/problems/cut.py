@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, PRNGKeyArray
+from jaxtyping import ArrayLike
 from scipy.sparse import triu
 
 from jaxmf.errors import InputError
@@ -14,12 +14,13 @@ from jaxmf.graphs import FactorGraph, Factors
 from jaxmf.graphs.adjacency import edge_slots, symmetric_matrix
 from jaxmf.graphs.padding import padded
 from jaxmf.numerics.checks import require_choice
+from jaxmf.numerics.keys import Seed, generator
 from jaxmf.numerics.machine import require_memory
 from jaxmf.problems.checkers import cut_weight
 from jaxmf.problems.network import as_network
-from jaxmf.problems.search import ending, generator
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline, attempts_until, run_until
+from jaxmf.solve.status import ending
 from jaxmf.sparse.local_search.anneal import Annealer
 from jaxmf.sparse.reinforcement import Reinforced
 from jaxmf.sparse.rules import Ising
@@ -57,7 +58,7 @@ class LowState(Solution):
         return dict(zip(self.nodes, self.spins.tolist(), strict=True))
 
 
-def maxcut(graph: Any, weights: Any = None, n: int | None = None, **options: Any) -> LowState:
+def maxcut(graph: Any, weights: Any = None, *, n: int | None = None, **options: Any) -> LowState:
     """Split the nodes in two so that the edges between the parts weigh as much as can be found.
 
     Args:
@@ -79,10 +80,10 @@ def low_energy_state(
     graph: Any,
     J: ArrayLike,
     h: ArrayLike = 0.0,
-    n: int | None = None,
     *,
+    n: int | None = None,
     method: Method = "auto",
-    seed: int | PRNGKeyArray = 0,
+    seed: Seed = 0,
     time_limit: float | None = 60.0,
     attempts: int | None = None,
 ) -> LowState:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,8 +11,10 @@ import numpy as np
 from jaxmf.errors import InputError
 from jaxmf.graphs import FactorGraph
 from jaxmf.numerics.checks import require_choice
+from jaxmf.numerics.keys import Seed
 from jaxmf.numerics.machine import device_memory
-from jaxmf.solve import Status
+from jaxmf.solve import Solution, Status
+from jaxmf.solve.status import ending
 from jaxmf.sparse import junction_tree, loopy
 from jaxmf.sparse.elimination import find_order
 from jaxmf.sparse.table_model import Reduced, TableModel, reduce_model
@@ -22,12 +25,10 @@ BUDGET = 300_000_000
 BYTES_PER_ENTRY = 16
 
 
-@dataclasses.dataclass(frozen=True)
-class Inference:
+class Inference(Solution):
     """The result of `infer`. Where Z = 0, the status is a contradiction and there is only `log_z`.
 
     Attributes:
-        status: How the solver ended.
         exact: Whether the answer is exact, rather than loopy BP's approximation.
         log_z: The logarithm of the total weight of the configurations that agree with the evidence.
         marginals: For the task `"mar"`, each variable's distribution.
@@ -35,7 +36,6 @@ class Inference:
         log_weight: The logarithm of that configuration's weight.
     """
 
-    status: Status
     exact: bool
     log_z: float
     marginals: list[np.ndarray] | None = None
@@ -43,17 +43,12 @@ class Inference:
     log_weight: float | None = None
 
     @property
-    def converged(self) -> bool:
-        """Whether the solver reached an answer with Z > 0."""
-        return self.status == Status.CONVERGED
-
-    @property
     def log10_z(self) -> float:
         """`log_z` to base 10, as the UAI formats give it."""
         return self.log_z / math.log(10)
 
 
-_IMPOSSIBLE = Inference(Status.CONTRADICTION, True, -math.inf)
+_IMPOSSIBLE = Inference(exact=True, log_z=-math.inf, **ending(Status.CONTRADICTION, 0))
 
 
 def infer(
@@ -64,7 +59,7 @@ def infer(
     method: str = "auto",
     budget: float = BUDGET,
     starts: int = 8,
-    seed: int = 0,
+    seed: Seed = 0,
     max_steps: int = 2000,
     tol: float = 1e-8,
 ) -> Inference:
@@ -103,19 +98,27 @@ def infer(
 def _exact(model: TableModel, order: list[int], task: str) -> Inference:
     log_z, marginals = junction_tree.sum_product(model, order, marginals=task == "mar")
     weight, states = junction_tree.max_product(model, order) if task == "map" else (None, None)
-    return Inference(Status.CONVERGED, True, log_z, marginals, states, weight)
+    return Inference(
+        exact=True,
+        log_z=log_z,
+        marginals=marginals,
+        assignment=states,
+        log_weight=weight,
+        **ending(Status.CONVERGED, 0),
+    )
 
 
-def _loopy(model: TableModel, task: str, starts: int, seed: int, max_steps: int, tol: float) -> Inference:
+def _loopy(model: TableModel, task: str, starts: int, seed: Seed, max_steps: int, tol: float) -> Inference:
     with jax.enable_x64(True):
         graph = loopy.as_graph(model)
         sums = loopy.best_of_starts(graph, False, starts, seed, max_steps, tol)
-        if task == "map":
-            best = loopy.best_of_starts(graph, True, starts, seed, max_steps, tol)
-            found = np.asarray(best.assignment), float(best.log_z)
-            return Inference(Status(int(best.status)), False, float(sums.log_z), None, *found)
-    marginals = [row[:count] for row, count in zip(np.asarray(sums.marginals), model.states, strict=True)]
-    return Inference(Status(int(sums.status)), False, float(sums.log_z), marginals if task == "mar" else None)
+        run = loopy.best_of_starts(graph, True, starts, seed, max_steps, tol) if task == "map" else sums
+    answer: dict[str, Any] = {}
+    if task == "map":
+        answer = {"assignment": np.asarray(run.assignment), "log_weight": float(run.log_z)}
+    elif task == "mar":
+        answer = {"marginals": [row[:count] for row, count in zip(sums.marginals, model.states, strict=True)]}
+    return Inference(run.status, run.steps, run.residual, False, float(sums.log_z), **answer)
 
 
 def _restored(result: Inference, reduced: Reduced, model: TableModel) -> Inference:

@@ -12,11 +12,13 @@ from jaxtyping import PRNGKeyArray
 from jaxmf.graphs import random_factors
 from jaxmf.numerics.checks import require_choice
 from jaxmf.numerics.constraints import NONNEGATIVE
+from jaxmf.numerics.keys import Seed, generator
 from jaxmf.numerics.machine import require_memory
 from jaxmf.problems.checkers import unsatisfied_clauses
-from jaxmf.problems.search import ATTEMPTS, SearchProblem, ending, generator
+from jaxmf.problems.search import ATTEMPTS, SearchProblem
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline
+from jaxmf.solve.status import ending
 from jaxmf.sparse.decimation import Schedule
 from jaxmf.sparse.formula import Formula, propagate_units
 from jaxmf.sparse.satisfiability import Method, SatSearch
@@ -44,10 +46,10 @@ class SatResult(Solution):
 
 def solve_sat(
     clauses: Formula | Iterable[Iterable[int]],
-    n: int | None = None,
     *,
+    n: int | None = None,
     method: Method = "auto",
-    seed: int | PRNGKeyArray = 0,
+    seed: Seed = 0,
     time_limit: float | None = 60.0,
     attempts: int | None = None,
     schedule: Schedule | None = None,
@@ -81,7 +83,7 @@ def solve_sat(
         return SatResult(assignment=None, flips=search.flips, method=method, **gave_up)
     assignment = np.where(forced == 0, values, forced) * np.arange(1, given.n + 1)
     faults = unsatisfied_clauses(given.literals, given.lengths, assignment)
-    checked = ending(Status.CONVERGED, search.sweeps, faults)
+    checked = ending(Status.UNVERIFIED if faults else Status.CONVERGED, search.sweeps, faults)
     return SatResult(
         assignment=None if faults else assignment, flips=search.flips, method=search.method, **checked
     )

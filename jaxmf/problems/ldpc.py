@@ -4,12 +4,12 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxmf import theory
 from jaxmf.errors import InputError
+from jaxmf.numerics.keys import generator
 from jaxmf.sparse import ldpc
 from jaxmf.sparse.ldpc.channels import CHANNELS, channel_named
 from jaxmf.sparse.ldpc.checks import METHODS
@@ -40,7 +40,7 @@ class Ldpc(Problem):
     views = {"success": "fraction decoded", "ber": "bit error rate"}
 
     def instance(self, key: PRNGKeyArray, cell: Cell) -> Mapping[str, Any]:
-        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        rng = generator(key)
         shape = cell["n"], cell["bit_degree"], cell["check_degree"]
         code = (
             ldpc.coupled_code(rng, *shape, cell["positions"])

@@ -14,11 +14,13 @@ from jaxmf.errors import InputError
 from jaxmf.graphs.padding import padded
 from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import NONNEGATIVE
+from jaxmf.numerics.keys import Seed, generator
 from jaxmf.numerics.machine import on_cpu, require_memory
 from jaxmf.problems.checkers import misclassified
-from jaxmf.problems.search import ATTEMPTS, SearchProblem, ending, generator
+from jaxmf.problems.search import ATTEMPTS, SearchProblem
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline, attempts_until, run_until
+from jaxmf.solve.status import ending
 from jaxmf.sparse.reinforcement import Reinforced
 from jaxmf.sweeps import Parameter
 from jaxmf.sweeps.problem import Cell
@@ -49,7 +51,7 @@ def learn_patterns(
     patterns: ArrayLike,
     labels: ArrayLike,
     *,
-    seed: int | PRNGKeyArray = 0,
+    seed: Seed = 0,
     time_limit: float | None = 60.0,
     attempts: int | None = 6,
 ) -> Learned:

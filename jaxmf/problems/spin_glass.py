@@ -66,7 +66,7 @@ class SpinGlass(Problem):
             ising(edges, J, cell["field"] / T, n=n),
             max_steps=cell["max_steps"],
             tol=cell["tol"],
-            messages=start,
+            init=start,
         )
         return _outcome(found.status, found.steps, found.magnetization, -T * found.log_z)
 

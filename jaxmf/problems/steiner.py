@@ -1,6 +1,6 @@
 """Steiner trees on users' graphs, and a check of the answer that shares no code with the search."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +8,11 @@ from scipy.sparse import csgraph
 
 from jaxmf.errors import InputError
 from jaxmf.numerics.checks import require_whole
+from jaxmf.numerics.keys import Seed
 from jaxmf.problems.network import Network, as_network
+from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline
+from jaxmf.solve.status import ending
 from jaxmf.sparse.steiner.search import search
 from jaxmf.sparse.steiner.trees import Instance, adjacency
 
@@ -22,8 +25,11 @@ class SteinerProblem(NamedTuple):
     prizes: np.ndarray
 
 
-class SteinerTree(NamedTuple):
+class SteinerTree(Solution):
     """A valid tree: the cheapest that was found, which need not be the cheapest there is.
+
+    `converged` means that further rounds brought no gain, so that the seed alone decided the result;
+    otherwise time ran out first. `steps` counts the rounds that were begun.
 
     Attributes:
         nodes: Its nodes.
@@ -31,8 +37,6 @@ class SteinerTree(NamedTuple):
         cost: `weight` plus `forgone`.
         weight: The total weight of its edges.
         forgone: The total prize of the nodes that it leaves out.
-        rounds: How many rounds of search were begun.
-        timed_out: Whether the time limit ended the search. If not, the seed alone decides the result.
     """
 
     nodes: list[Hashable]
@@ -40,8 +44,6 @@ class SteinerTree(NamedTuple):
     cost: float
     weight: float
     forgone: float
-    rounds: int
-    timed_out: bool
 
     def subgraph(self, graph: Any, weight: str = "weight") -> Any:
         """The tree as a networkx graph, with the attributes that its nodes and edges have in `graph`."""
@@ -61,7 +63,7 @@ def steiner_tree(
     *,
     weight: str | None = "weight",
     prizes: Mapping[Hashable, float] | str | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     time_limit: float | None = 60.0,
     patience: int = 6,
     depth: int | None = None,
@@ -85,17 +87,26 @@ def steiner_tree(
     problem = _with_prizes(problem, graph, terminals, prizes)
     (names, ends), weights = problem.network, problem.weights
 
-    useful = _useful_nodes(problem)
-    nodes, edges = np.flatnonzero(useful), np.flatnonzero(useful[ends[:, 0]])
-    instance = Instance((np.cumsum(useful) - 1)[ends[edges]], weights[edges], problem.prizes[nodes])
-    tree, rounds, timed_out = search(instance, deadline, seed, patience, depth)
-    nodes, edges = nodes[tree.nodes], np.sort(edges[instance.source[tree.edges]])
+    prize, worth, rounds, timed_out = np.where(problem.prizes < np.inf, problem.prizes, 0), -np.inf, 0, False
+    for members, links in _components(problem):
+        if prize[members].sum() <= worth or (timed_out := worth > -np.inf and deadline.passed):
+            break
+        instance = Instance(np.searchsorted(members, ends[links]), weights[links], problem.prizes[members])
+        tree, begun, timed_out = search(instance, deadline, seed, patience, depth)
+        rounds += begun
+        if (gain := prize[members].sum() - tree.cost) > worth:
+            nodes, edges, worth = members[tree.nodes], np.sort(links[instance.source[tree.edges]]), gain
     if fault := tree_fault(problem, nodes, edges):
         raise RuntimeError(f"the search returned no valid tree: {fault}")
     total, forgone = float(weights[edges].sum()), float(np.delete(problem.prizes, nodes).sum())
     pairs = [(names[u], names[v]) for u, v in ends[edges].tolist()]
     return SteinerTree(
-        [names[i] for i in nodes.tolist()], pairs, total + forgone, total, forgone, rounds, timed_out
+        nodes=[names[i] for i in nodes.tolist()],
+        edges=pairs,
+        cost=total + forgone,
+        weight=total,
+        forgone=forgone,
+        **ending(Status.MAX_STEPS if timed_out else Status.CONVERGED, rounds),
     )
 
 
@@ -160,8 +171,8 @@ def _with_prizes(
     return problem._replace(prizes=values)
 
 
-def _useful_nodes(problem: SteinerProblem) -> np.ndarray:
-    """The terminals' component or, without terminals, the components that hold a prize."""
+def _components(problem: SteinerProblem) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The nodes and edges of the terminals' component or, without terminals, of each one, richest first."""
     names, ends = problem.network
     part = csgraph.connected_components(adjacency(ends, np.ones(len(ends)), len(names)), directed=False)[1]
     terminals = np.flatnonzero(problem.prizes == np.inf)
@@ -170,4 +181,9 @@ def _useful_nodes(problem: SteinerProblem) -> np.ndarray:
         raise InputError(
             f"no path joins the terminals {first!r} and {second!r}: they lie in different components"
         )
-    return np.isin(part, part[terminals if len(terminals) else problem.prizes > 0])
+    nodes, edges = (np.argsort(owners, kind="stable") for owners in (part, part[ends[:, 0]]))
+    node_bounds, edge_bounds = (
+        np.searchsorted(owners, np.arange(part.max() + 2)) for owners in (part[nodes], part[ends[edges, 0]])
+    )
+    for k in part[terminals[:1]] if len(terminals) else np.argsort(-np.bincount(part, problem.prizes)):
+        yield nodes[node_bounds[k] : node_bounds[k + 1]], edges[edge_bounds[k] : edge_bounds[k + 1]]

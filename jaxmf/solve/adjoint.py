@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxmf.numerics.arrays import inner
+from jaxmf.numerics.arrays import in_every_lane, inner, select
 from jaxmf.numerics.checks import require_choice, require_limits
 from jaxmf.solve.driver import Iteration, Run, State, advance, start, unroll
 from jaxmf.solve.status import Status
@@ -21,6 +21,10 @@ SMOOTHING_STEPS = 5
 # The adjoint series runs away if a term outgrows those of its first steps by this factor.
 RUNAWAY = 1e4
 FIRST_STEPS = 20
+# A run may start on its fixed point, so the series of a converged one gets at least this many terms.
+LEAST_TERMS = 1000
+# A series that was cut short gives a gradient if as many terms again would change it by under this share.
+NEGLIGIBLE_TAIL = 0.01
 
 
 class Singular(Iteration[State]):
@@ -41,6 +45,8 @@ def solve(
     record: Callable[[State], Any] | None = None,
 ) -> tuple[Run, Any]:
     """Run an iteration to its fixed point. A run that fails has zero gradient, and spares its batch.
+
+    Where a run converges to an unstable point, the implicit derivatives that would be infinite are NaN.
 
     Args:
         iteration: The algorithm and its data. Gradients flow to its floating fields.
@@ -115,7 +121,8 @@ class _Transposed(Iteration[_Series]):
         return _Series(jax.tree.map(jnp.add, state.total, term), term, sizes, peaks, state.steps + 1)
 
     def residual(self, old: _Series, new: _Series) -> Array:
-        return (new.sizes / jnp.where(new.peaks == 0, 1, new.peaks)).max()
+        growth = (new.sizes / jnp.where(new.peaks == 0, 1, new.peaks)).max()
+        return jnp.where(growth < RUNAWAY, growth, jnp.inf)
 
 
 def _sizes(tree: Any) -> Array:
@@ -160,7 +167,29 @@ def _fixed_point_bwd(
 
     cotangent = eqx.combine(cotangent, jax.tree.map(jnp.zeros_like, messages))
     transposed = _Transposed(jax.vjp(lambda messages: update(data, messages), messages)[1], cotangent)
-    back = advance(transposed, start(transposed), max_steps, tol)
-    runaway = ~(back.residual < RUNAWAY) & (back.steps > 0)
-    run = run._replace(status=jnp.where(runaway, Status.DIVERGED, run.status))
-    return _zero_if_failed(run, jax.vjp(lambda data: update(data, messages), data)[1](back.state.total)[0])
+    arrived = (run.status == Status.CONVERGED) | (run.status == Status.STALLED)
+    back = advance(
+        transposed, start(transposed), jnp.where(arrived, jnp.maximum(max_steps, LEAST_TERMS), max_steps), tol
+    )
+    to_data = jax.vjp(lambda data: update(data, messages), data)[1]
+
+    def vouched(gradient: Any) -> Any:
+        """Terms that persist in messages on which an input has no effect do that input's gradient no harm."""
+
+        def one(total: Array, last: Array) -> Array:
+            return jnp.where(
+                back.steps * _sizes(last)[0] <= NEGLIGIBLE_TAIL * _sizes(total)[0], total, jnp.nan
+            )
+
+        return jax.tree.map(one, gradient, to_data(back.state.term)[0])
+
+    doubtful = arrived & (back.status != Status.CONVERGED) & (back.status != Status.STALLED)
+    gradient = jax.lax.cond(
+        in_every_lane(~doubtful),
+        lambda same: same,
+        lambda one: select(doubtful, vouched(one), one),
+        to_data(back.state.total)[0],
+    )
+    # Away from a fixed point there is nothing to vouch for, and the run's own status says so.
+    lost = ~arrived & (back.status == Status.DIVERGED)
+    return _zero_if_failed(run._replace(status=jnp.where(lost, Status.DIVERGED, run.status)), gradient)

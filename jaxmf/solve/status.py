@@ -1,8 +1,10 @@
 """How a solver ended."""
 
 import enum
+from typing import Any
 
 import equinox as eqx
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 
@@ -56,3 +58,8 @@ class Solution(eqx.Module):
     def message(self) -> str:
         """The status of one instance in words; not for use under `jit`."""
         return Status(int(self.status)).message
+
+
+def ending(status: Status, steps: int, residual: float = 0) -> dict[str, Any]:
+    """The fields that every `Solution` has, for a solver that runs on the host."""
+    return {"status": np.int32(status), "steps": np.int32(steps), "residual": np.float64(residual)}

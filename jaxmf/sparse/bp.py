@@ -30,7 +30,7 @@ class Beliefs(Solution):
         marginals: Each variable's distribution; under max-product, its normalized max-marginal.
         log_z: The Bethe estimate of log Z; under max-product, the log-weight of `assignment`.
         assignment: Each variable's likeliest state; under max-product, a jointly likeliest configuration.
-        messages: From factors to variables; pass them to `bp` for a warm start.
+        messages: From factors to variables; pass them to `bp` as `init` for a warm start.
         total: Each variable's log-belief, up to a constant; its log-odds, if the graph is binary.
         history: What `record` returned at each step.
     """
@@ -107,7 +107,7 @@ def bp(
     damping: ArrayLike = 0.0,
     maximize: bool = False,
     evidence: Evidence | None = None,
-    messages: Messages | None = None,
+    init: Messages | None = None,
     adjoint: Adjoint = "implicit",
     record: Callable[[Array], Any] | None = None,
 ) -> Beliefs:
@@ -120,7 +120,7 @@ def bp(
         damping: The weight of the old message, from 0 up to but excluding 1.
         maximize: Use max-product, which seeks the most probable configuration.
         evidence: Observed states: {variable: state}, or a state per variable with −1 for none.
-        messages: A warm start, such as an earlier result's `messages`.
+        init: A warm start, such as an earlier result's `messages`.
         adjoint: How gradients are taken; see `jaxmf.solve.solve`.
         record: A function of the marginals after each step; its values are stacked in `history`.
     """
@@ -129,7 +129,7 @@ def bp(
     require_damping(damping)
     if evidence is not None:
         evidence = observed_states(evidence, graph.n, 2 if graph.binary else graph.field.shape[1])
-    return _bp(graph, max_steps, tol, damping, maximize, evidence, messages, adjoint, record)
+    return _bp(graph, max_steps, tol, damping, maximize, evidence, init, adjoint, record)
 
 
 @eqx.filter_jit
@@ -195,5 +195,5 @@ def _warm(graph: FactorGraph, messages: Messages) -> Messages:
     """Given messages without their exact zeros, which may rest on evidence that no longer holds."""
     expected = [each.shape for each in graph.no_messages()]
     if [jnp.shape(each) for each in messages] != expected:
-        raise InputError(f"messages must be a tuple of arrays with shapes {expected}")
+        raise InputError(f"init must be a tuple of arrays with shapes {expected}")
     return tuple(jnp.where(jnp.isfinite(each), each, 0) for each in messages)

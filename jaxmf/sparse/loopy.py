@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxmf.graphs import FactorGraph
 from jaxmf.numerics.arrays import as_float, cast
+from jaxmf.numerics.keys import Seed, generator
 from jaxmf.numerics.machine import require_memory
 from jaxmf.solve import Status
 from jaxmf.sparse.bp import Beliefs, bp
@@ -76,19 +77,19 @@ def as_tables(graph: FactorGraph) -> TableModel:
 
 
 def best_of_starts(
-    graph: FactorGraph, maximize: bool, starts: int, seed: int, max_steps: int, tol: float
+    graph: FactorGraph, maximize: bool, starts: int, seed: Seed, max_steps: int, tol: float
 ) -> Beliefs:
     """BP from uniform messages and then from random ones.
 
     Sum-product keeps the converged run of greatest Bethe log Z, and max-product the best configuration.
     """
-    rng, failures, best, best_rank = np.random.default_rng(seed), 0, None, None
+    rng, failures, best, best_rank = generator(seed), 0, None, None
     shapes = [group.variables.shape + graph.field.shape[1:] for group in graph.factors]
     for start in range(starts):
         messages = tuple(as_float(rng.normal(0, START_SPREAD * (start > 0), shape)) for shape in shapes)
         damping = np.array(DAMPINGS[min(failures, len(DAMPINGS) - 1)])
         run = jax.device_get(
-            bp(graph, max_steps=max_steps, tol=tol, damping=damping, maximize=maximize, messages=messages)
+            bp(graph, max_steps=max_steps, tol=tol, damping=damping, maximize=maximize, init=messages)
         )
         if run.status == Status.CONTRADICTION:
             return run

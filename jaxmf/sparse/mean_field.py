@@ -65,7 +65,7 @@ def weiss(
     max_steps: int = 1000,
     tol: float = 1e-6,
     damping: ArrayLike = 0.5,
-    marginals: ArrayLike | None = None,
+    init: ArrayLike | None = None,
     adjoint: Adjoint = "implicit",
     record: Callable[[Array], Any] | None = None,
 ) -> MeanField:
@@ -76,12 +76,12 @@ def weiss(
         max_steps: The most steps to take.
         tol: Stop once no probability changes by more than this.
         damping: The weight of the old marginals.
-        marginals: A start, of shape (n, q); by default, the field alone decides it.
+        init: The starting marginals, of shape (n, q); by default, the field alone decides it.
         adjoint: How gradients are taken; see `jaxmf.solve.solve`.
         record: A function of the marginals after each step; its values are stacked in `history`.
     """
     require_damping(damping)
-    start = None if marginals is None else as_float(marginals)
+    start = None if init is None else as_float(init)
     return _weiss(graph, max_steps, tol, as_float(damping), start, adjoint, record)
 
 
@@ -97,7 +97,7 @@ def _weiss(
 ) -> MeanField:
     field = graph.log_weights
     if start is not None and start.shape != field.shape:
-        raise InputError(f"marginals must have shape {field.shape}, got {start.shape}")
+        raise InputError(f"init must have shape {field.shape}, got {start.shape}")
     iteration = Weiss(field, tuple(group.variables for group in graph.factors), graph.log_tables(), damping)
     run, history = solve(iteration, max_steps=max_steps, tol=tol, state=start, adjoint=adjoint, record=record)
     beliefs = run.state

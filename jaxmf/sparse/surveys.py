@@ -1,14 +1,15 @@
 """Survey propagation on one formula, without decimation."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import jax
 import numpy as np
 
 from jaxmf.numerics.checks import require_limits
+from jaxmf.numerics.keys import Seed, generator
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline
+from jaxmf.solve.status import ending
 from jaxmf.sparse.clause_messages import ClauseMessages
 from jaxmf.sparse.decimation import FREE, TRIVIAL, settle
 from jaxmf.sparse.formula import Formula, propagate_units
@@ -30,9 +31,9 @@ class Surveys(Solution):
 
 def survey_propagation(
     clauses: Formula | Iterable[Iterable[int]],
-    n: int | None = None,
     *,
-    seed: int = 0,
+    n: int | None = None,
+    seed: Seed = 0,
     max_steps: int = 1000,
     tol: float = 1e-4,
 ) -> Surveys:
@@ -49,9 +50,11 @@ def survey_propagation(
     formula = Formula.of(clauses, n).tidied()
     if propagate_units(formula) is None:
         nowhere = np.full((formula.n, 2), np.nan, np.float32)
-        return _result(Status.CONTRADICTION, 0, np.inf, nowhere, np.nan, False)
+        return Surveys(
+            frozen=nowhere, complexity=np.nan, trivial=False, **ending(Status.CONTRADICTION, 0, np.inf)
+        )
     model, free = ClauseMessages.of(formula), np.full(formula.n, FREE, np.int8)
-    start = model.random_messages(np.random.default_rng(seed))
+    start = model.random_messages(generator(seed))
     messages, advice, residual, steps = settle(model, start, free, max_steps, tol, Deadline(None))
     status = (
         Status.CONVERGED
@@ -63,12 +66,7 @@ def survey_propagation(
     frozen = np.maximum(1 - np.asarray(advice.allowed)[::-1].T, 0)
     trivial = bool(frozen.sum() <= TRIVIAL * formula.n)
     complexity = 0.0 if trivial else float(_complexity(model, messages))
-    return _result(status, steps, residual, frozen, complexity, trivial)
-
-
-def _result(status: Status, steps: int, residual: float, *answer: Any) -> Surveys:
-    ending: Any = np.int32(status), np.int32(steps), np.float32(residual)
-    return Surveys(*ending, *answer)
+    return Surveys(frozen=frozen, complexity=complexity, trivial=trivial, **ending(status, steps, residual))
 
 
 _complexity = jax.jit(ClauseMessages.complexity)

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
 from jaxmf import InputError, Status, affinity_propagation
-from jaxmf.dense.pairwise import first_twin, median
+from jaxmf.dense.affinity.pairwise import first_twin, median
 
 N = 150
 POINTS, TRUTH = make_blobs(N, n_features=4, centers=3, random_state=1)

@@ -58,6 +58,15 @@ def test_both_forms_of_an_accent_are_one_name(read):
     assert read("\u00e9 a\ne\u0301 b\n") == [("\u00e9", "a"), ("\u00e9", "b")]
 
 
+def test_a_header_above_named_nodes_is_skipped_or_asked_about(read):
+    ring = "".join(f"n{i},n{(i + 1) % 12}\n" for i in range(12))
+    assert read("Friends\nperson_1,person_2\n" + ring) == read(ring)
+    with pytest.raises(InputError, match="line 1: is this a header or an edge"):
+        read("user,friend\n" + ring)
+    assert read("source,target\nuser,friend\n" + ring)[0] == ("user", "friend")
+    assert len(read("ann,bob\n" + ring + "cy,di\n")) == 14
+
+
 def test_an_unusual_first_edge_is_no_heading(read):
     assert len(read("node1 node2\nnode2 node3\n")) == 2
     assert read("a b\nb c 2\nc d 3\n")[0] == ("a", "b")

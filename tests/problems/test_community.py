@@ -53,7 +53,7 @@ def test_the_number_of_groups_is_chosen():
 def test_every_form_of_a_graph_gives_the_same_groups():
     graph = two_cliques()
     found = communities(graph)
-    assert {found.membership[name] for name in "αβγδεζ"} == {1 - found.membership[name] for name in "абвгде"}
+    assert {found.as_dict()[name] for name in "αβγδεζ"} == {1 - found.as_dict()[name] for name in "абвгде"}
     edges = np.array(nx.convert_node_labels_to_integers(graph).edges())
     untidy = np.concatenate([edges, edges[:, ::-1], [[3, 3]]])
     for form in (edges, untidy, nx.to_scipy_sparse_array(graph), nx.MultiDiGraph(graph)):

@@ -19,7 +19,7 @@ def satisfies(result, clauses):
     "clauses", [[], [[1, 1, 2], [-1, -1]], [[1, -1]], [[2], [-2, 5], [1, 3, -5], [-1, -3], [3, -3, 3]]]
 )
 def test_degenerate_formulas_get_a_value_for_every_variable(clauses):
-    result = solve_sat(clauses, 7)
+    result = solve_sat(clauses, n=7)
     assert satisfies(result, clauses) and np.abs(result.assignment).tolist() == list(range(1, 8))
 
 

@@ -102,10 +102,18 @@ def test_prizes_choose_among_components():
     assert (tree.nodes, tree.weight, tree.forgone) == ([2, 3], 1, 5)
 
 
+def test_a_component_is_judged_by_its_best_tree_and_not_by_its_first():
+    # Three leaves around a hub: the shortest paths between them cost 10, and the star through the hub 9.
+    graph = nx.Graph([(leaf, "hub", {"weight": 3}) for leaf in "abc"])
+    graph.add_weighted_edges_from([("a", "b", 5), ("b", "c", 5), ("a", "c", 5), ("x", "y", 1)])
+    tree = steiner_tree(graph, prizes={"a": 10, "b": 10, "c": 10, "x": 10.75, "y": 10.75}, patience=1)
+    assert set(tree.nodes) == {"a", "b", "c", "hub"} and tree.converged
+
+
 def test_no_time_still_gives_a_valid_tree():
     graph = random_graph(2, 60, 150)
     tree = steiner_tree(graph, range(0, 60, 5), time_limit=0)
-    assert tree.timed_out and checked_cost(graph, tree, range(0, 60, 5)) > 0
+    assert not tree.converged and checked_cost(graph, tree, range(0, 60, 5)) > 0
 
 
 def test_the_checker_finds_each_fault():

@@ -82,6 +82,18 @@ def test_gradients_are_exact_and_a_diverged_lane_spares_the_others(adjoint):
     np.testing.assert_allclose(jax.grad(total)(jnp.array([0.5, 1e30, 0.2])), [4, 0, 1 / 0.64], rtol=1e-4)
 
 
+def test_a_run_that_starts_on_its_fixed_point_has_the_right_gradient_or_none():
+    def slopes(rate):
+        def first(rate, shift):
+            return solve(Affine(rate, shift), max_steps=10, tol=1e-6)[0].state
+
+        return jax.grad(first, (0, 1))(rate, 0.0)
+
+    in_rate, in_shift = jax.vmap(slopes)(jnp.array([0.5, 0.98, 0.9999, 1.5]))
+    np.testing.assert_allclose(in_shift, [2, 50, np.nan, np.nan], rtol=1e-4)
+    np.testing.assert_array_equal(in_rate, 0)
+
+
 @pytest.mark.accelerator
 def test_a_pool_equals_a_loop():
     rates, limits = (

@@ -121,11 +121,11 @@ def test_forests_match_enumeration(model, seed):
 
 def test_evidence_contradictions_and_warm_starts_on_an_equality_chain():
     chain = jaxmf.ising([[0, 1], [1, 2]], np.inf, [0.2, 0.0, 0.3])
-    up = jaxmf.bp(chain, evidence={0: 1}, messages=(np.zeros((2, 2)),))
+    up = jaxmf.bp(chain, evidence={0: 1}, init=(np.zeros((2, 2)),))
     assert up.marginals.tolist() == [[0, 1]] * 3 and up.log_z == pytest.approx(0.5)
-    down = jaxmf.bp(chain, evidence=np.array([-1, -1, 0]), messages=up.messages)
+    down = jaxmf.bp(chain, evidence=np.array([-1, -1, 0]), init=up.messages)
     assert down.marginals.tolist() == [[1, 0]] * 3 and down.log_z == pytest.approx(-0.5)
-    assert jaxmf.bp(chain, evidence={0: 0, 2: 1}, messages=up.messages).status == Status.CONTRADICTION
+    assert jaxmf.bp(chain, evidence={0: 0, 2: 1}, init=up.messages).status == Status.CONTRADICTION
 
 
 def test_a_contradiction_stops_a_large_graph_at_once():
@@ -190,7 +190,7 @@ def test_max_product_reports_a_broken_constraint():
         (lambda: jaxmf.bp(jaxmf.ising([[0, 1]], 1.0), evidence={0: -1}), "spin −1 is state 0"),
         (lambda: jaxmf.bp(jaxmf.ising([[0, 1]], 1.0), evidence={0: 2}), "a state of its variable"),
         (lambda: jaxmf.bp(jaxmf.ising([[0, 1]], 1.0), damping=1.0), "damping"),
-        (lambda: jaxmf.bp(jaxmf.ising([[0, 1]], 1.0), messages=(np.zeros(3),)), "shapes"),
+        (lambda: jaxmf.bp(jaxmf.ising([[0, 1]], 1.0), init=(np.zeros(3),)), "shapes"),
     ],
 )
 def test_bad_input_names_its_cause(build, cause):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from jaxmf.cli.clock import Countdown
-from jaxmf.cli.common import Json, Seed, TimeLimit, finish, note
+from jaxmf.cli.common import Json, Seed, TimeLimit, finish, note, printable
 
 
 def command(
@@ -33,21 +33,10 @@ def command(
     for remark in notes:
         note(remark)
     coloring = result.as_dict()
-    status = (
-        "colored"
-        if result.converged
-        else "impossible"
-        if result.status == Status.CONTRADICTION
-        else "unknown"
-    )
+    verdicts = {Status.CONVERGED: "colored", Status.CONTRADICTION: "impossible"}
+    status = verdicts.get(Status(int(result.status)), "unknown")
     if coloring is None:
         note(result.message)
-    text = (
-        status if coloring is None else "\n".join(f"{_printable(node)} {c}" for node, c in coloring.items())
-    )
+    text = status if coloring is None else "\n".join(f"{printable(node)} {c}" for node, c in coloring.items())
     report = {"status": status, "coloring": coloring, "method": result.method, "steps": result.steps}
     finish(report, text, as_json, 0 if result.converged else 1)
-
-
-def _printable(node: object) -> str:
-    return str(node) if str(node).isprintable() else repr(node)

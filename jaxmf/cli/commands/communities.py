@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jaxmf.cli.common import Json, Seed, finish, note
-from jaxmf.errors import InputError
+from jaxmf.cli.common import Json, Seed, blaming, finish, note, printable, status_name
 
 
 def command(
@@ -25,15 +24,12 @@ def command(
     """Divide a network into groups, with the probability of each node's group."""
     from jaxmf.io.networks import read_network
     from jaxmf.problems.community import communities
-    from jaxmf.solve import Status
 
     network, notes = read_network(graph, labels=not ids)
-    try:
+    with blaming(graph):
         found = communities(
             network, groups, degree_corrected=degree_corrected, seed=seed, max_steps=max_steps
         )
-    except InputError as error:
-        raise InputError(str(error), graph) from None
     for remark in notes:
         note(remark)
     if not found.converged:
@@ -45,18 +41,14 @@ def command(
 
     code = 0 if found.converged else 1
     if not as_json:
-        rows = zip(
-            map(str, found.nodes), found.labels.tolist(), found.probabilities.max(1).tolist(), strict=True
-        )
-        lines = [f"{name if name.isprintable() else repr(name)}\t{group}\t{p:.3f}" for name, group, p in rows]
+        rows = zip(found.nodes, found.labels.tolist(), found.probabilities.max(1).tolist(), strict=True)
+        lines = [f"{printable(name)}\t{group}\t{p:.3f}" for name, group, p in rows]
         finish({}, "\n".join(["node\tgroup\tprobability", *lines]), False, code)
     report = {
-        "status": "no_structure"
-        if found.converged and not found.detected
-        else Status(int(found.status)).name.lower(),
+        "status": "no_structure" if found.converged and not found.detected else status_name(found.status),
         "detected": found.detected,
         "groups": found.groups,
-        "labels": found.membership,
+        "labels": found.as_dict(),
         "probabilities": dict(
             zip(found.nodes, found.probabilities.astype(float).round(6).tolist(), strict=True)
         ),

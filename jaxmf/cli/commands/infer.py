@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from jaxmf.cli.common import Json, Seed, finish, note
+from jaxmf.cli.common import Json, Seed, finish, note, status_name
 
 
 def command(
@@ -48,7 +48,7 @@ def command(
         max_steps=max_steps,
     )
     report = {
-        "status": result.status.name.lower(),
+        "status": status_name(result.status),
         "exact": result.exact,
         "log10_z": result.log10_z,
         "variables": list(tables.names),
@@ -68,7 +68,7 @@ def command(
         )
         note(f"{reason}the answer is approximate: loopy BP, the best of {starts} starts")
     if not result.converged:
-        note(f"loopy BP {result.status.message}")
+        note(f"loopy BP {result.message}")
     lines = [f"log10 Z = {result.log10_z:.6f} ({'exact' if result.exact else 'approximate'})"]
     if result.marginals is not None:
         rows = (" ".join(f"{p:.6g}" for p in marginal) for marginal in result.marginals)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from jaxmf.cli.clock import Countdown
-from jaxmf.cli.common import Json, Seed, TimeLimit, finish, note
+from jaxmf.cli.common import Json, Seed, TimeLimit, finish, note, whole_if_so
 
 
 def command(
@@ -22,7 +22,7 @@ def command(
     from jaxmf.problems.cut import maxcut
 
     result = maxcut(*read_gset(graph), method=method, seed=seed, time_limit=countdown.left)
-    cut, spins = int(result.cut) if result.cut.is_integer() else result.cut, result.as_dict()
+    cut, spins = whole_if_so(result.cut), result.as_dict()
     ending = "before the gains ceased" if result.converged else "within the time limit"
     note(f"a cut of {cut}, the best found {ending}; a larger one may exist")
     report = {"status": "feasible", "cut": cut, "spins": spins, "timed_out": not result.converged}

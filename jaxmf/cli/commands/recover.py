@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from jaxmf.cli.common import Json, finish
+from jaxmf.cli.common import Json, blaming, finish, status_name
 from jaxmf.errors import InputError
 
 OUTPUTS = (".npy", ".csv", ".mat", ".npz")
@@ -26,7 +26,6 @@ def command(
     import numpy as np
 
     from jaxmf.io.arrays import read_array
-    from jaxmf.solve import Status
 
     _check_output(out, matrix, measurements)
     F, y = read_array(matrix, ("F", "A", "Phi")), read_array(measurements, ("y", "b"))
@@ -34,7 +33,7 @@ def command(
     _write(out, result)
     converged = bool(np.all(result.converged))
     report = {
-        "status": Status(int(np.max(result.status))).name.lower(),
+        "status": status_name(np.max(result.status)),
         "converged": converged,
         "steps": int(np.max(result.steps)),
         "message": result.message,
@@ -65,18 +64,16 @@ def _recover(F: Any, y: Any, matrix: str, measurements: str, max_steps: int) -> 
     """`recover`, with each fault of the input laid at the right file."""
     import jax
 
-    from jaxmf.problems.design import as_design
     from jaxmf.problems.recovery import recover_from
+    from jaxmf.problems.recovery.design import as_design
 
-    culprit = matrix
-    try:
-        with jax.enable_x64(True):
-            design, culprit = as_design(F), measurements
-            # Text and MATLAB files have no vectors, only single rows and columns.
-            is_vector = y.ndim == 2 and 1 in y.shape and y.size == design.shape[0]
+    with jax.enable_x64(True):
+        with blaming(matrix):
+            design = as_design(F)
+        # Text and MATLAB files have no vectors, only single rows and columns.
+        is_vector = y.ndim == 2 and 1 in y.shape and y.size == design.shape[0]
+        with blaming(measurements):
             return recover_from(design, y.ravel() if is_vector else y, max_steps)
-    except InputError as error:
-        raise InputError(str(error), culprit) from None
 
 
 def _write(out: Path, result: Any) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from jaxmf.cli.common import Json, Seed, TimeLimit, finish, note
-from jaxmf.errors import InputError
+from jaxmf.cli.clock import Countdown
+from jaxmf.cli.common import Json, Seed, TimeLimit, blaming, finish, note, whole_if_so
 
 
 def command(
@@ -17,26 +17,22 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Find a cheap tree that joins the terminals; a cheaper one may exist."""
+    countdown = Countdown(time_limit)
+
     from jaxmf.io.stp import read_stp
     from jaxmf.problems.steiner import steiner_tree
 
     problem = read_stp(instance)
-    try:
-        tree = steiner_tree(problem, seed=seed, time_limit=time_limit, patience=patience)
-    except InputError as error:
-        raise InputError(str(error), instance) from None
-    amounts = {name: _exact(getattr(tree, name)) for name in ("cost", "weight", "forgone")}
-    ending = "at the time limit" if tree.timed_out else f"after {tree.rounds} rounds"
+    with blaming(instance):
+        tree = steiner_tree(problem, seed=seed, time_limit=countdown.left, patience=patience)
+    amounts = {name: whole_if_so(getattr(tree, name)) for name in ("cost", "weight", "forgone")}
+    ending = f"after {tree.steps} rounds" if tree.converged else "at the time limit"
     note(f"a valid tree of cost {amounts['cost']}, the best found {ending}; a cheaper one may exist")
     report = {
         "status": "feasible",
         **amounts,
         "edges": tree.edges,
         "nodes": tree.nodes,
-        "timed_out": tree.timed_out,
+        "timed_out": not tree.converged,
     }
     finish(report, "\n".join([f"VALUE {amounts['cost']}", *(f"{u} {v}" for u, v in tree.edges)]), as_json)
-
-
-def _exact(amount: float) -> float:
-    return int(amount) if amount.is_integer() else amount

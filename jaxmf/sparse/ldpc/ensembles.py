@@ -1,17 +1,16 @@
 """Random codes. Degree distributions are from the edges' side: {degree: fraction of edges}."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from jaxmf.errors import InputError
+from jaxmf.numerics.keys import Seed, generator
 from jaxmf.numerics.machine import require_memory
 from jaxmf.sparse.ldpc.code import Code
 
 Degrees = int | Mapping[int, float]
-Seed: TypeAlias = int | np.random.Generator
 
 MOST_DEGREE = 1000
 MOST_REPAIRS = 1000
@@ -34,13 +33,15 @@ def node_fractions(degrees: Degrees) -> np.ndarray:
     return fractions / np.arange(1, len(fractions) + 1)
 
 
-def regular_code(seed: Seed, n: int, bit_degree: int, check_degree: int) -> Code:
+def regular_code(seed: Seed | np.random.Generator, n: int, bit_degree: int, check_degree: int) -> Code:
     """n bits, each in `bit_degree` checks of `check_degree` bits."""
     _require_multiple(n, bit_degree, check_degree)
     return irregular_code(seed, n, bit_degree, check_degree)
 
 
-def irregular_code(seed: Seed, n: int, bit_degrees: Degrees, check_degrees: Degrees) -> Code:
+def irregular_code(
+    seed: Seed | np.random.Generator, n: int, bit_degrees: Degrees, check_degrees: Degrees
+) -> Code:
     """A code of n bits with these degree distributions. Where rounding needs it, a few checks lose a bit."""
     _require_size(n, len(edge_fractions(bit_degrees)))
     bits = np.repeat(np.arange(n), _degree_sequence(bit_degrees, n))
@@ -48,11 +49,16 @@ def irregular_code(seed: Seed, n: int, bit_degrees: Degrees, check_degrees: Degr
     sizes = _degree_sequence(check_degrees, m)
     whole, part = divmod(len(bits) - int(sizes.sum()), m)
     checks = np.repeat(np.arange(m), np.maximum(sizes + whole + (np.arange(m) < part), 0))[: len(bits)]
-    return _match(np.random.default_rng(seed), bits, checks, np.zeros_like(bits), (m, n))
+    return _match(generator(seed), bits, checks, np.zeros_like(bits), (m, n))
 
 
 def coupled_code(
-    seed: Seed, n: int, bit_degree: int, check_degree: int, positions: int, window: int | None = None
+    seed: Seed | np.random.Generator,
+    n: int,
+    bit_degree: int,
+    check_degree: int,
+    positions: int,
+    window: int | None = None,
 ) -> Code:
     """A chain of `positions` regular codes of n bits each; position t holds the bits from t × n on.
 
@@ -69,7 +75,7 @@ def coupled_code(
     bits, offset = position * n + stub // bit_degree, stub % window
     checks = (position + offset) * m + stub // check_degree
     shape = (positions + window - 1) * m, positions * n
-    return _match(np.random.default_rng(seed), bits, checks, position * window + offset, shape)
+    return _match(generator(seed), bits, checks, position * window + offset, shape)
 
 
 def _require_multiple(n: int, bit_degree: int, check_degree: int) -> None:

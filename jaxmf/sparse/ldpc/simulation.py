@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv, stdtrit
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.keys import key_from
+from jaxmf.numerics.keys import Seed, key_from, seed_words
 from jaxmf.sparse.ldpc.channels import channel_named, noise_at, transmit
 from jaxmf.sparse.ldpc.checks import check_rule
 from jaxmf.sparse.ldpc.code import Code
@@ -58,7 +58,7 @@ def error_rates(
     frames: int = 10_000,
     errors: int | None = None,
     punctured: int = 0,
-    seed: int = 0,
+    seed: Seed = 0,
     method: str = "sum-product",
     max_steps: int = 100,
     scale: float = 1.0,
@@ -92,11 +92,12 @@ def error_rates(
     rate = code.k / (code.n - punctured)
     levels = np.asarray(noise, float).ravel() if decibels is None else noise_at(decibels, rate, channel)
     channel, rule = channel_named(channel, levels), check_rule(method, scale)
+    entropy = np.asarray(seed_words(seed))
     size = min(frames, max(1 << (BLOCK_BITS // code.n).bit_length() >> 1, 64))
 
     def block(level: float, start: int) -> np.ndarray:
         """Frames, failures, undetected failures, wrong bits, their squares per frame, and steps."""
-        rng = np.random.default_rng([seed, start, int(np.float64(level).view(np.uint64))])
+        rng = np.random.default_rng([*entropy, start, int(np.float64(level).view(np.uint64))])
         words = code.encode(
             np.unpackbits(rng.integers(256, size=(code.k, -(-size // 8)), dtype=np.uint8), 1, size).T
         )

@@ -10,6 +10,7 @@ from scipy.sparse import csgraph
 
 from jaxmf.graphs.padding import padded
 from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.keys import Seed, generator
 from jaxmf.solve.deadline import Deadline, run_until
 from jaxmf.sparse.reinforcement import Reinforced
 from jaxmf.sparse.steiner.exchange import KeyExchange
@@ -37,9 +38,9 @@ def _cost(tree: Tree) -> float:
     return tree.cost
 
 
-def search(instance: Instance, deadline: Deadline, seed: int, patience: int, depth: int | None) -> Found:
+def search(instance: Instance, deadline: Deadline, seed: Seed, patience: int, depth: int | None) -> Found:
     """Go on until `patience` rounds in a row have gained nothing. Terminals must be in one component."""
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     prized = np.flatnonzero(instance.prizes > 0)
     best = instance.connect(prized)
     path_or_spanning = len(prized) == len(instance.terminals) and len(prized) in (1, 2, instance.n)

@@ -1,6 +1,6 @@
-"""Affinity propagation: max-sum for the choice of exemplars (Frey and Dueck, 2007)."""
+"""From a user's points or similarities to the iteration, and from its messages to clusters."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -8,24 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxmf.dense.pairwise import first_twin, median, squared_distances
-from jaxmf.dense.similarities import DenseSimilarities, Similarities, SparseSimilarities, forbidden
+from jaxmf.dense.affinity.iteration import Affinity
+from jaxmf.dense.affinity.pairwise import first_twin, median, squared_distances
+from jaxmf.dense.affinity.similarities import DenseSimilarities, Similarities, SparseSimilarities, forbidden
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, inner, select
+from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.checks import require, require_damping, require_limits
+from jaxmf.numerics.keys import Seed, key_from, seed_words
 from jaxmf.numerics.machine import require_memory
-from jaxmf.solve import Iteration, Solution, Status, advance, blend, start
+from jaxmf.solve import Solution, Status, advance, start
 
-# With g points pulling on one exemplar, the messages flip at every step unless g < ((1 + λ) / (1 − λ))².
-# Adaptive damping therefore shrinks 1 − λ whenever they reverse, and slowly while the exemplars wander.
-FIRST_DAMPING, MOST_DAMPING = 0.7, 0.98
-ON_REVERSAL, ON_CHANGE = 0.85, 0.995
-# An overshoot can hold the wrong exemplars for long as it fades. So with adaptive damping a step counts as
-# steady only if its trend would change no exemplar within this many times 1 / (1 − λ) steps.
-HORIZON = 2
-# Among many clusters, a few exemplars can trade places forever. Once no more than this share of them has been
-# in doubt for so many steps, each point's evidence is fed back into its preference, at a growing rate.
-FEW_IN_DOUBT, CALM_STEPS, REINFORCEMENT = 0.1, 50, 0.005
 # Ties leave max-sum undecided, so preferences are lowered by up to this share of their margin.
 JITTER = 1e-3
 # With a given damping the iteration is the textbook one, unless over this share of the points are copies.
@@ -55,88 +47,6 @@ class Clustering(Solution):
         return np.flatnonzero(self.is_exemplar)
 
 
-class AffinityState(NamedTuple):
-    """The messages between points, each point's r(k, k) and a(k, k), and what steers damping and stopping."""
-
-    messages: Any
-    responsibility: Float[Array, " n"]
-    availability: Float[Array, " n"]
-    motion: Float[Array, " n"]
-    damping: Float[Array, ""]
-    held: Int[Array, ""]
-    calm: Int[Array, ""]
-
-    @property
-    def evidence(self) -> Float[Array, " n"]:
-        return self.responsibility + self.availability
-
-    @property
-    def is_exemplar(self) -> Bool[Array, " n"]:
-        return self.evidence > 0
-
-
-class Affinity(Iteration[AffinityState]):
-    """Responsibilities r, then availabilities a, each damped as it is made; s(k, k) is the preference.
-
-    r(i, k) = s(i, k) − max_{j ≠ k} [a(i, j) + s(i, j)]
-    a(i, k) = min(0, r(k, k) + Σ_{j ≠ i, k} max(0, r(j, k)))         a(k, k) = Σ_{j ≠ k} max(0, r(j, k))
-
-    The residual is the share of `patience` steps for which the exemplars have yet to hold.
-    """
-
-    similarities: Similarities
-    preference: Float[Array, " n"]
-    damping: Float[Array, ""] | None
-    patience: Int[Array, ""]
-
-    def init(self) -> AffinityState:
-        zeros = jnp.zeros_like(self.preference)
-        damping = jnp.asarray(FIRST_DAMPING if self.damping is None else self.damping, zeros.dtype)
-        never = jnp.int32(0)
-        return AffinityState(self.similarities.silence(), zeros, zeros, zeros, damping, never, never)
-
-    def step(self, state: AffinityState) -> AffinityState:
-        pairs, damping = self.similarities, state.damping
-        place, first, second = pairs.favorites(state.messages)
-        preference = (
-            self.preference
-            + jnp.clip(REINFORCEMENT * (state.calm - CALM_STEPS), 0, 1).astype(damping.dtype) * state.evidence
-        )
-        own = state.availability + preference
-        best = jnp.maximum(first, own)
-        messages = pairs.respond(state.messages, place, best, best - jnp.maximum(second, own), damping)
-        responsibility = blend(state.responsibility, preference - first, damping)
-        support = pairs.support(messages)
-        messages = pairs.offer(messages, responsibility + support, damping)
-        availability = blend(state.availability, support, damping)
-
-        new = state._replace(messages=messages, responsibility=responsibility, availability=availability)
-        same = (new.is_exemplar == state.is_exemplar).all() & new.is_exemplar.any()
-        new = new._replace(held=jnp.where(same, state.held + 1, 1))
-        return new if self.damping is not None else self._adapted(state, new)
-
-    def _adapted(self, old: AffinityState, new: AffinityState) -> AffinityState:
-        # Only signs are compared, so that no point's scale decides for the rest.
-        motion = jnp.sign(new.availability - old.availability)
-        reversed_ = inner(motion, old.motion) < 0
-        ahead = new.evidence + HORIZON * (new.evidence - old.evidence) / (1 - old.damping)
-        in_doubt = ((ahead > 0) != new.is_exemplar).sum()
-        held = jnp.where(in_doubt == 0, new.held, 1)
-        calm = old.calm + (in_doubt < FEW_IN_DOUBT * new.is_exemplar.sum())
-        shrink = jnp.where(held > 1, 1, jnp.where(reversed_, ON_REVERSAL, ON_CHANGE))
-        damping = jnp.minimum(1 - shrink * (1 - old.damping), MOST_DAMPING).astype(old.damping.dtype)
-        return new._replace(motion=motion, damping=damping, held=held, calm=calm)
-
-    def residual(self, old: AffinityState, new: AffinityState) -> Array:
-        needed = self.patience.astype(new.damping.dtype)
-        waiting = jnp.where(new.is_exemplar.any(), jnp.maximum(0, 1 - new.held / needed), 1)
-        return jnp.where(jnp.isnan(new.evidence).any(), jnp.nan, waiting)
-
-    def keep(self, accept: Array, new: AffinityState, old: AffinityState) -> AffinityState:
-        small = select(accept, new._replace(messages=None), old._replace(messages=None))
-        return small._replace(messages=new.messages)
-
-
 def affinity_propagation(
     data: Any,
     *,
@@ -145,7 +55,7 @@ def affinity_propagation(
     damping: ArrayLike | None = None,
     max_steps: int = 1000,
     patience: int = 15,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> Clustering:
     """Cluster points around exemplars, which are chosen among them. Dense input works under `jit` and `vmap`.
 
@@ -183,7 +93,9 @@ def affinity_propagation(
     else:
         data = _dense(data.toarray() if listed else data, precomputed)
     damping = None if damping is None else as_float(damping)
-    return _cluster(data, precomputed, preference, damping, _count(max_steps), _count(patience), _count(seed))
+    return _cluster(
+        data, precomputed, preference, damping, _count(max_steps), _count(patience), seed_words(seed)
+    )
 
 
 def _count(value: Any) -> Array:
@@ -233,7 +145,7 @@ def _cluster(
     damping: Array | None,
     max_steps: Array,
     patience: Array,
-    seed: Array,
+    seed: ArrayLike,
 ) -> Clustering:
     data, preference, damping = jax.lax.stop_gradient((data, preference, damping))
     pairs, preference, twin, candidates = _model(data, precomputed, preference, damping is None)
@@ -242,7 +154,7 @@ def _cluster(
     _, closest = pairs.nearest(jnp.ones(n, bool))
     margin = jnp.where(closest > forbidden(dtype), abs(preference - closest), 0)
     jitter = 16 * jnp.finfo(dtype).eps * abs(preference) + (JITTER * margin if damping is None else 0)
-    jitter *= jax.random.uniform(jax.random.key(seed), (n,), dtype)
+    jitter *= jax.random.uniform(key_from(seed), (n,), dtype)
     iteration = Affinity(
         pairs, jnp.where(candidates, preference - jitter, forbidden(dtype)), damping, patience
     )

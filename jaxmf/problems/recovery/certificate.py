@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.linalg import norm
 
-from jaxmf.problems.design import Correction, Design
+from jaxmf.problems.recovery.design import Correction, Design
 
 # The rounding error of y, in ulps of its norm; and the relative noise that no solver can tell from it.
 RESIDUAL_ULPS = 32
