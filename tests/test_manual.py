@@ -34,7 +34,8 @@ def test_code_blocks_run(page, tmp_path, monkeypatch, cli):
     for number, (language, block) in enumerate(blocks(page), 1):
         if language == "python":
             exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)
-        elif language in ("console", "sh", "bash"):
+        else:
+            assert language in ("console", "sh"), f"block {number} is in no language that is run"
             for words in commands(block):
                 done = cli(*words)
                 assert done.returncode in (0, 10), (words, done.stderr)

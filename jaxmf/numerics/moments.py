@@ -29,6 +29,8 @@ def mix(parts: Moments) -> Moments:
     """Moments of the sum of the measures along the first axis."""
     log_z, mean, var = parts
 
+    # XLA may round a recomputed log Z differently, and one ulp of a huge one would overflow the weights.
+    log_z = jax.lax.optimization_barrier(log_z)
     top = jax.lax.stop_gradient(fold(jnp.maximum, log_z, 0))
     weight = jnp.exp(log_z - top)
     z = fold(jnp.add, weight, 0)

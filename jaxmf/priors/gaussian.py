@@ -7,7 +7,8 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.constraints import POSITIVE, REAL, SIMPLEX, UNIT, parameter
-from jaxmf.numerics.moments import Moments, gaussian_tilt
+from jaxmf.numerics.logs import safe_log
+from jaxmf.numerics.moments import Moments, gaussian_tilt, mix
 from jaxmf.priors.mixture import GaussianParts, with_spike
 
 
@@ -59,3 +60,10 @@ class GaussianMixture(GaussianParts):
 
     def components(self) -> tuple[Array, Array, Array]:
         return with_spike(self.rho, self.weights, self.means, self.vars)
+
+    def mmse(self, noise: Float[Array, ""]) -> Float[Array, ""]:
+        """The components' means are measured from r, since rounding would swamp their differences."""
+        r, weights = self.observations(noise)
+        weight, mean, var = self._components_first(1)
+        parts = gaussian_tilt(mean - r, var, 1 / noise, jnp.zeros_like(r))
+        return jnp.sum(weights * mix(parts._replace(log_z=parts.log_z + safe_log(weight))).var)

@@ -38,6 +38,12 @@ class _BayesOptimal(Recursion[_State]):
     start: Start = eqx.field(static=True)
     is_plain: bool = eqx.field(static=True)
 
+    @property
+    def _floor(self) -> Array:
+        """Solved blocks pull the wave along, and pull harder even at 10⁻¹⁰⁰, which float64 can follow."""
+        deep = not self.is_plain and jnp.finfo(self.model.dtype).bits == 64
+        return self.model.floor * (1e-60 if deep else 1)
+
     def _at(self, precision: Array) -> _State:
         # Never quite zero: where no overlap is a fixed point, as in phase retrieval, it may be unstable.
         precision = jnp.maximum(precision, starting_precision(self.model, "uninformed"))
@@ -47,11 +53,11 @@ class _BayesOptimal(Recursion[_State]):
         return self._at(jnp.full(self.coupling.shape[1], starting_precision(self.model, self.start)))
 
     def step(self, state: _State) -> _State:
-        q, v = matmul(self.coupling, state.overlap), matmul(self.coupling, state.mse + self.model.floor)
+        q, v = matmul(self.coupling, state.overlap), matmul(self.coupling, state.mse + self._floor)
         return self._at(matmul(self.rates * jax.vmap(self.model.fisher)(q, v), self.coupling))
 
     def residual(self, old: _State, new: _State) -> Array:
-        return change(old.precision, new.precision)
+        return change(*(jnp.minimum(state.precision, 1e6 / self.model.floor) for state in (old, new)))
 
     def error(self, state: _State) -> Array:
         return state.mse[0] if self.is_plain else state.mse

@@ -217,3 +217,15 @@ def test_learning_sees_the_declared_domains():
 def test_bad_parameters_are_named(make, cause):
     with pytest.raises(InputError, match=cause):
         make()
+
+
+@pytest.mark.parametrize(
+    ("bits", "noises"), [(32, [1e-9, 1e-13, 1e-20]), (64, [1e-12, 1e-20, 1e-45, 1e-110])]
+)
+@pytest.mark.parametrize("name", ["gauss-bernoulli", "mixture", "non-negative", "laplace"])
+def test_the_error_vanishes_with_the_noise_on_the_continuous_part(name, bits, noises):
+    build, parts = CASES[name]
+    with jax.enable_x64(bits == 64):
+        errors = jax.jit(jax.vmap(lambda noise: build().mmse(noise)))(np.array(noises))
+    continuous = sum(part[1] for part in parts if part[0] != "atom")
+    np.testing.assert_allclose(errors / np.array(noises), continuous, rtol=1e-2)

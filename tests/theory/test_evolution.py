@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 import jaxmf
 from jaxmf import InputError, channels, operators, priors, theory
@@ -39,6 +40,36 @@ def test_coupled_profiles_match_the_reference(reference):
         model = priors.GaussBernoulli(known["rho"]), channels.Gaussian(float(noise))
         history = np.asarray(theory.state_evolution(*model, profile, max_steps=50, history=True).history)
         np.testing.assert_allclose(history[[int(t) - 1 for t in by_step]], list(by_step.values()), rtol=1e-7)
+
+
+def test_the_wave_crosses_the_reference_designs_in_their_number_of_steps(reference):
+    for name, designs in reference["coupled_by_rho_L_floor"].items():
+        (rho, blocks, _), known = name.split(","), designs["best"]
+        profile = operators.Profile.banded(
+            int(blocks), *(known[key] for key in ("alpha_seed", "alpha_bulk", "J1", "J2", "W"))
+        )
+        model = priors.GaussBernoulli(float(rho)), channels.Gaussian()
+        errors = np.mean(theory.state_evolution(*model, profile, max_steps=3000, history=True).history, 1)
+        assert 1 + np.argmax(errors < 1e-8) == known["exact_iterations_by_floor"]["1e-250"], name
+
+
+@slow
+@pytest.mark.parametrize(
+    ("model", "overlap", "alpha"),
+    [
+        ((priors.Binary, channels.Sign), 0.69376022, 1.24468399),
+        ((priors.Binary, channels.Sign), 0.89366142, 1.49263182),
+        ((priors.Gaussian, channels.Abs), 0.84664571, 1.12847141),
+        ((priors.Gaussian, channels.Abs), 1e-4, 0.50024978),
+        ((priors.Gaussian, channels.Abs), 1 - 1e-10, 1.00000612),
+    ],
+)
+def test_known_points_lie_on_the_curve_of_fixed_points(model, overlap, alpha):
+    def point(log_noise):
+        return theory.fixed_points(model[0](), model[1](), np.exp(log_noise))
+
+    found = point(brentq(lambda log_noise: point(log_noise).mse - (1 - overlap), -30, 15))
+    assert float(found.alpha) == pytest.approx(alpha, abs=1e-7)
 
 
 def test_phase_retrieval_leaves_its_symmetric_fixed_point_above_one_half():
