@@ -58,7 +58,7 @@ class Channel(Parametrized):
         return spread(0.0, jnp.sqrt(v))
 
     def resolution(self) -> Float[Array, ""] | float:
-        """The least v at which rounding leaves `panel_ends` apart."""
+        """The least v at which the theory keeps its digits, as by leaving `panel_ends` apart."""
         return 0.0
 
     def listed_outcomes(self, y: Float[Array, " j"], omega: Array, v: Array) -> tuple[Array, Array]:

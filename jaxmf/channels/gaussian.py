@@ -75,3 +75,7 @@ class Outliers(Channel):
 
     def outcomes(self, omega: Float[Array, " k"], v: Float[Array, ""]) -> tuple[Array, Float[Array, "j k"]]:
         return _outcomes(self, omega, v, jnp.stack([v + self.var, v + self.var + self.outlier_var]))
+
+    def resolution(self) -> float:
+        """Below this, the squared scores of the two kinds of noise overflow."""
+        return float(jnp.finfo(self.var.dtype).tiny) ** 0.4

@@ -55,7 +55,7 @@ def _deepest(model: Model) -> Scalar:
 
 
 def _zoom(pick: Callable[[Array], tuple[Array, Array, Any]], u: Array) -> tuple[Array, Any]:
-    """Close in on the two places that `pick` chooses among rising points `u`; also return its last report."""
+    """Close in on the two places that `pick` chooses among rising points `u`; also stack its reports."""
 
     def closer(u: Array, _: None) -> tuple[Array, Any]:
         first, second, report = pick(u)
@@ -68,11 +68,12 @@ def _zoom(pick: Callable[[Array], tuple[Array, Array, Any]], u: Array) -> tuple[
         return (left[:, None] + (right - left)[:, None] * _FRACTIONS.astype(u.dtype)).ravel(), (at, report)
 
     rounds = 5 if jnp.finfo(u.dtype).bits == 64 else 4
-    return jax.tree.map(lambda x: x[-1], jax.lax.scan(closer, u, length=rounds)[1])
+    places, reports = jax.lax.scan(closer, u, length=rounds)[1]
+    return places[-1], reports
 
 
-def _turns(model: Model, deepest: Scalar) -> tuple[Array, tuple[Array, Array, Array]]:
-    """Where α(s) is least and then greatest; those rates, and whether it rises between them."""
+def _turns(model: Model, deepest: Scalar) -> tuple[Array, tuple[Array, ...]]:
+    """Where α(s) is least and then greatest; those rates, whether it rises between them, and α(0)."""
     eps, count = jnp.finfo(model.dtype).eps, 2 * _WINDOW
     index = np.arange(count)
 
@@ -85,11 +86,14 @@ def _turns(model: Model, deepest: Scalar) -> tuple[Array, tuple[Array, Array, Ar
         slope = jnp.diff(jnp.log(alpha), prepend=jnp.inf) / jnp.maximum(jnp.diff(u, prepend=u[0] - 1), eps)
         peak = jnp.argmax(jnp.where(risen, alpha, jnp.where(u > _DEEP, jnp.minimum(slope, 0) - 1, -jnp.inf)))
         trough = jnp.argmin(jnp.where(index < peak, alpha, jnp.inf))
-        return trough, peak, (alpha[trough], alpha[peak], risen[peak])
+        return trough, peak, (alpha[trough], alpha[peak], risen[peak], alpha[0])
 
     share = np.linspace(1, 0, count - len(_SHALLOW), endpoint=False).astype(model.dtype)
     u = jnp.concatenate([_DEEP + (deepest - _DEEP) * share, _SHALLOW.astype(model.dtype)])
-    return _zoom(pick, jnp.maximum(u, deepest + index.astype(model.dtype) / 16))
+    places, (least, greatest, rises, first) = _zoom(
+        pick, jnp.maximum(u, deepest + index.astype(model.dtype) / 16)
+    )
+    return places, (least[-1], greatest[-1], rises[-1], first[0])
 
 
 def _tie(model: Model, deepest: Scalar, turns: Array) -> tuple[Array, Scalar]:
@@ -111,19 +115,23 @@ def _tie(model: Model, deepest: Scalar, turns: Array) -> tuple[Array, Scalar]:
         turns[0] + (deepest - turns[0]) * away[::-1],
         turns[1] + (_SHALLOW[-1].item() + 1 - turns[1]) * away,
     )
-    return _zoom(pick, jnp.concatenate([low, high]))
+    places, rates = _zoom(pick, jnp.concatenate([low, high]))
+    return places, rates[-1]
 
 
 def _search(model: Model) -> tuple[Thresholds, Array, Array]:
     """The thresholds, the four values of u that give them, and whether the first two are the same."""
     deepest = _deepest(model)
-    turns, (spinodal, algorithmic, exists) = _turns(model, deepest)
+    turns, (spinodal, algorithmic, exists, exact) = _turns(model, deepest)
     tied, information = _tie(model, deepest, turns)
     # Through a noiseless continuous channel the exact solution has infinite free entropy once it is stable.
     if isinstance(model.channel, Gaussian):
         unbounded = jnp.min(model.channel.var) == 0
     else:
-        unbounded = model.floor * model.fisher(model.power, model.floor) > 0.01
+        v = jnp.maximum(model.floor, model.channel.resolution() * model.channel.is_additive)
+        unbounded = v * model.fisher(model.power, v) > 0.01
+    # A narrow slab far from zero has a branch that knows only the support, and that one ties first.
+    unbounded &= exact <= 1.01 * spinodal + 1e-6
     information = jnp.where(unbounded, spinodal, jnp.clip(information, spinodal, algorithmic))
     # A prior that loses its digits before the curve has turned cannot tell where it would.
     resolved = exists & ((model.resolution < 1e-8) | (tied[0] > deepest + 1))

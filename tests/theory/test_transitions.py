@@ -53,6 +53,24 @@ def test_the_transition_ends_at_the_critical_noise(x64):
     ]
 
 
+@pytest.mark.slow
+def test_a_narrow_slab_ties_when_its_support_is_known(x64):
+    prior, channel = priors.GaussBernoulli(0.3, 5.0, 0.01), channels.Gaussian()
+    alpha = float(theory.thresholds(prior, channel).information)
+    # Knowing the support leaves the share 1 − α/ρ of the slab's variance.
+    errors = [0.01 * (0.3 - alpha), float(theory.state_evolution(prior, channel, alpha).mse)]
+    low, high = theory.free_entropy(prior, channel, alpha, errors)
+    assert 0.1 < alpha < 0.3 and float(low) == pytest.approx(float(high), abs=1e-6)
+
+
+@pytest.mark.slow
+def test_outliers_alone_cost_their_share_of_the_measurements():
+    model = priors.GaussBernoulli(0.2), channels.Outliers(fraction=0.05)
+    assert float(theory.thresholds(*model).information) == pytest.approx(0.2 / 0.95, abs=1e-4)
+    found = theory.state_evolution(*model, 0.8)
+    assert found.converged and found.mse < 1e-12
+
+
 GLMS = {
     "perceptron": (priors.Binary, channels.Sign, [0, 1.24468399, 1.49263182], 0),
     "phase retrieval": (priors.Gaussian, channels.Abs, [1, 1, 1.12847141], 0.5),
