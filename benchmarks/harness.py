@@ -6,11 +6,13 @@ A topic is a module of this package with `speed()`, which yields rows within a f
 
 import dataclasses
 import os
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,7 +78,8 @@ class Process(NamedTuple):
 def python(*args: Any, cache: str | Path | None = None) -> Process:
     """Run `python ARGS` on this checkout. Compiled code is kept only if a `cache` folder is given."""
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as out:
-        env = {**os.environ, "PYTHONPATH": str(ROOT), "JAX_COMPILATION_CACHE_DIR": str(cache or scratch)}
+        env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}
+        env["JAX_COMPILATION_CACHE_DIR"] = env["XDG_CACHE_HOME"] = str(cache or scratch)
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         begin = time.perf_counter()
         child = subprocess.Popen(
@@ -89,16 +92,22 @@ def python(*args: Any, cache: str | Path | None = None) -> Process:
         return Process(seconds, usage.ru_maxrss * unit / 1e9, out.read(), child.returncode)
 
 
-def command_row(case: str, *args: Any, codes: tuple[int, ...] = (0,)) -> Row:
-    """`jaxmf ARGS` on a small file, twice: the second run finds its compiled code in the cache."""
+def command_row(case: str, *args: Any, codes: tuple[int, ...] = (0,), outputs: Iterable[Path] = ()) -> Row:
+    """`jaxmf ARGS` on a small file with an empty cache; then the median of three runs that find it filled.
+
+    The folders in `outputs` are removed before each run, so that none resumes.
+    """
+    seconds = []
     with tempfile.TemporaryDirectory() as cache:
-        first, second = (python("-m", "jaxmf", *args, cache=cache) for _ in range(2))
-    if second.code not in codes:
-        raise RuntimeError(f"jaxmf {' '.join(map(str, args))} exited with {second.code}")
-    result = f"first run {first.seconds:.1f} s"
-    return Row(
-        f"`jaxmf {args[0]}`", case, second.seconds, result=result, target="under 3 s", met=second.seconds < 3
-    )
+        for _ in range(4):
+            for folder in outputs:
+                shutil.rmtree(folder, ignore_errors=True)
+            run = python("-m", "jaxmf", *args, cache=cache)
+            if run.code not in codes:
+                raise RuntimeError(f"jaxmf {' '.join(map(str, args))} exited with {run.code}")
+            seconds.append(run.seconds)
+    later, result = statistics.median(seconds[1:]), f"first run {seconds[0]:.1f} s"
+    return Row(f"`jaxmf {args[0]}`", case, later, result=result, target="under 3 s", met=later < 3)
 
 
 def data() -> Path | None:

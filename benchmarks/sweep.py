@@ -166,15 +166,11 @@ def speed() -> Iterator[Row]:
     yield million()
     yield own_function()
     with tempfile.TemporaryDirectory() as folder:
-        config, cache = write_config(folder, 512, *axes(6), 1), Path(folder, "cache")
-        runs = [
-            python("-m", "jaxmf", "sweep", config, "--out", Path(folder, out), cache=cache) for out in "ab"
-        ]
-        result, seconds = f"first run {runs[0].seconds:.1f} s", runs[1].seconds
-        yield Row(
-            FEATURE, "N = 512, 6 × 6, second run", seconds, result=result, target="under 3 s", met=seconds < 3
-        )
-        yield command_row("those results, second run", "plot", Path(folder, "a"))
+        config, out = write_config(folder, 512, *axes(6), 1), Path(folder, "out")
+        yield command_row("N = 512, 6 × 6", "sweep", config, "--out", out, outputs=[out])
+        yield command_row("those results", "plot", out)
+        finer = "--points", 5, "--trials", 4
+        yield command_row("those results, 6 × 5 × 4", "refine", out, *finer, outputs=[out / "refined"])
     seconds = min(python("-m", "jaxmf", "--help").seconds for _ in range(3))
     yield Row("`jaxmf --help`", "", seconds, target="under 0.3 s", met=seconds < 0.3)
 

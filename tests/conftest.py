@@ -49,9 +49,11 @@ def environment(tmp_path_factory):
 
 
 @pytest.fixture
-def cli(monkeypatch, capsys):
+def cli(monkeypatch, capsys, environment):
     """Run `jaxmf ARGS` in this process; the result has `returncode`, `stdout` and `stderr`."""
     import jaxmf.cli
+
+    monkeypatch.setenv("XDG_CACHE_HOME", environment["XDG_CACHE_HOME"])
 
     def run(*args):
         monkeypatch.setattr(sys, "argv", ["jaxmf", *map(str, args)])

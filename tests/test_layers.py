@@ -58,3 +58,9 @@ def test_solvers_load_no_heavy_library_and_set_no_global_option(environment):
     )
     code += "\nassert all(jax.config.values[name] == value for name, value in before.items())"
     assert not {"xarray", "matplotlib", "sklearn", "networkx"} & loaded(code, environment)
+
+
+def test_results_are_opened_and_drawn_without_jax(environment):
+    assert "jax" not in loaded(
+        "import jaxmf; jaxmf.load, jaxmf.fit_transition, jaxmf.plot.phase_diagram", environment
+    )

@@ -1,7 +1,5 @@
 """The command line. Each module in `commands` holds a `command`, and imports JAX only once it runs."""
 
-import atexit
-import gc
 import importlib
 import os
 import pkgutil
@@ -11,6 +9,8 @@ from typing import NoReturn
 import typer
 
 from jaxmf.cli import commands
+from jaxmf.cli.cache import cache_folder
+from jaxmf.cli.common import spare_the_collector
 from jaxmf.errors import InputError
 
 
@@ -44,15 +44,7 @@ def _fail(message: str) -> NoReturn:
 
 def _set_up_process() -> None:
     """Keep compiled code per user. JAX reads these variables on import, and a user's own values win."""
-    # Importing makes a million objects that live to the end: scanning them often, and at exit, takes 0.5 s.
-    gc.set_threshold(200_000, 50, 50)
-    atexit.register(gc.freeze)
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = os.path.join(home, "jaxmf")
-    try:
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-    except OSError:
-        return
-    if os.access(folder, os.W_OK):
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", folder)
+    spare_the_collector()
+    if os.access(folder := cache_folder(), os.W_OK):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

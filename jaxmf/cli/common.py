@@ -1,6 +1,8 @@
 """Options and output that the commands share."""
 
+import atexit
 import contextlib
+import gc
 import json
 import math
 import sys
@@ -63,3 +65,9 @@ def blaming(path: Path | str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(str(error), path) from None
+
+
+def spare_the_collector() -> None:
+    """Importing makes a million lasting objects: scanning them often, and at exit, takes 0.5 s."""
+    gc.set_threshold(200_000, 50, 50)
+    atexit.register(gc.freeze)

@@ -1,5 +1,6 @@
 """The look that all figures share. No global Matplotlib state is touched."""
 
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from jaxmf.errors import InputError
 from jaxmf.files import atomic
 
+DPI = 150
 FORMATS = (".png", ".pdf", ".svg")
 
 # Okabe and Ito's colors, which color-blind readers tell apart; dashes and markers carry the same in gray.
@@ -28,4 +30,13 @@ def save(figure: Figure, path: str | os.PathLike[str]) -> None:
     if Path(path).suffix.lower() not in FORMATS:
         raise InputError(f"a figure's name must end in {', '.join(FORMATS)}", path)
     with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=150)
+        figure.savefig(scratch, dpi=DPI)
+
+
+def warm_up() -> None:
+    """Load the fonts and the parser of formulas, which the first figure would otherwise wait for."""
+    figure, (panel,) = new_figure(size=(3, 2))
+    figure.colorbar(panel.pcolormesh([[0, 1]], rasterized=True))
+    panel.plot([], label=r"$\alpha_\mathrm{BP} = M/N$")
+    panel.legend()
+    figure.savefig(io.BytesIO(), dpi=DPI)

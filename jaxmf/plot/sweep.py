@@ -10,13 +10,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from jaxmf import problems
 from jaxmf.errors import InputError
+from jaxmf.plot.annotations import Annotations
 from jaxmf.plot.style import COLORS, DASHES, MARKERS, new_figure
-from jaxmf.sweeps import Config, Problem
+from jaxmf.sweeps import Config
 
 if TYPE_CHECKING:
     import xarray
+
+    from jaxmf.sweeps import Problem
 
 # An axis with this many values or fewer gives a curve per value, not the side of a map.
 FEW = 4
@@ -31,7 +33,10 @@ _HALO = [patheffects.withStroke(linewidth=3, foreground="white")]
 
 
 def phase_diagram(
-    results: "xarray.Dataset", variables: Sequence[str] | None = None, fit: "xarray.Dataset | None" = None
+    results: "xarray.Dataset",
+    variables: Sequence[str] | None = None,
+    fit: "xarray.Dataset | None" = None,
+    problem: "Problem | Annotations | None" = None,
 ) -> Figure:
     """Draw a sweep's mean over trials, one column of panels per variable.
 
@@ -41,10 +46,11 @@ def phase_diagram(
         results: What `jaxmf.sweep` returned or saved, or a selection from it.
         variables: What to draw; by default the problem's success and steps.
         fit: What `jaxmf.fit_transition` returned; its positions are drawn on the first map.
+        problem: Your own `Problem`, for its labels and theory. A built-in one is found by its name.
     """
     config = Config.from_json(results.attrs["config"])
-    problem = problems.find(config.problem) if config.problem in problems.NAMES else None
-    views = _views(results, config, problem, variables)
+    notes = problem if isinstance(problem, Annotations) else Annotations.of(problem or config.problem)
+    views = _views(results, config, notes.views, variables)
     means = results[list(views)].astype(float).mean([name for name in ["trial"] if name in results.dims])
     axes = [name for name in config.grid if name in means.dims] or list(config.grid)[:1]
     long = [name for name in axes if means[name].size > FEW and means[name].dtype.kind in "if"]
@@ -58,7 +64,7 @@ def phase_diagram(
         fixed = {
             name: part[name].item() for name in config.grid if name in part.coords and part[name].size == 1
         }
-        view = _View(problem, config.parameters | fixed, part, shown)
+        view = _View(notes, config.parameters | fixed, part, shown)
         for panel, (variable, label) in zip(row, views.items(), strict=True):
             (view.map if len(long) >= 2 else view.curves)(panel, variable, label, panel is panels[0])
             if fit is not None and len(long) >= 2 and panel is row[0]:
@@ -71,13 +77,11 @@ def phase_diagram(
 
 
 def _views(
-    results: "xarray.Dataset", config: Config, problem: Problem | None, variables: Sequence[str] | None
+    results: "xarray.Dataset", config: Config, labels: Mapping[str, str], variables: Sequence[str] | None
 ) -> dict[str, str]:
     scalars = [str(name) for name, data in results.items() if set(data.dims) <= {*config.grid, "trial"}]
-    labels = problem.views if problem else {}
-    default = [name for name in labels if name in scalars] or [name for name in scalars if name != "status"][
-        :3
-    ]
+    others = [name for name in scalars if name != "status"]
+    default = [name for name in labels if name in scalars] or others[:3]
     for name in variables or default or ["anything"]:
         if name not in scalars:
             raise InputError(f"cannot draw {name!r}; the results' variables with one number are {scalars}")
@@ -88,9 +92,9 @@ class _View:
     """One slice of the results, over one or two axes."""
 
     def __init__(
-        self, problem: Problem | None, cell: Mapping[str, Any], data: "xarray.Dataset", axes: list[str]
+        self, notes: Annotations, cell: Mapping[str, Any], data: "xarray.Dataset", axes: list[str]
     ) -> None:
-        self.problem, self.cell, self.axes = problem, cell, axes
+        self.notes, self.cell, self.axes = notes, cell, axes
         self.data = data.expand_dims([name for name in axes if name not in data.dims]).sortby(axes)
         self._lines: dict[Any, Mapping[str, Any]] = {}
 
@@ -100,11 +104,11 @@ class _View:
         if key not in self._lines:
             cell = {**self.cell, **({other: value} if other else {})}
             cell.pop(axis, None)
-            self._lines[key] = self.problem.thresholds(axis, cell) if self.problem else {}
+            self._lines[key] = self.notes.thresholds(axis, cell)
         return self._lines[key]
 
     def _label(self, setter: Any, name: str) -> None:
-        label = self.problem.parameters[name].label if self.problem else None
+        label = self.notes.labels.get(name)
         setter(label or name, parse_math=label is not None)
 
     def map(self, panel: Axes, variable: str, label: str, first: bool) -> None:
@@ -115,13 +119,13 @@ class _View:
         mesh = panel.pcolormesh(
             _edges(x), _edges(y), values, cmap=shades, norm=_norm(variable, values), rasterized=True
         )
-        panel.figure.colorbar(mesh, ax=panel).set_label(label, parse_math=self.problem is not None)
+        panel.figure.colorbar(mesh, ax=panel).set_label(label, parse_math=variable in self.notes.views)
         panel.set(xscale=_scale(x), yscale=_scale(y), xlim=_edges(x)[[0, -1]], ylim=_edges(y)[[0, -1]])
         self._label(panel.set_xlabel, self.axes[0])
         self._label(panel.set_ylabel, self.axes[1])
         for flip in (1, -1):
             (other, axis), (along, across) = self.axes[::flip], (x, y)[::flip]
-            if self.problem is None or not self.problem.parameters[other].traced:
+            if other not in self.notes.continuous:
                 continue
             spacing: Any = np.geomspace if _scale(along) == "log" else np.linspace
             points = spacing(along[0], along[-1], LINE_POINTS)
@@ -130,7 +134,7 @@ class _View:
             for (name, line), dash in zip(lines.items(), itertools.cycle(DASHES)):
                 panel.plot(*(points, line)[::flip], color="black", linestyle=dash, linewidth=1.5, label=name)
             if lines and first:
-                _name_regions(panel, self.problem.regions, lines, points, across, flip)
+                _name_regions(panel, self.notes.regions, lines, points, across, flip)
                 panel.legend(loc="lower right", framealpha=0.95, reverse=True)
             if lines:
                 return
@@ -150,7 +154,7 @@ class _View:
     def curves(self, panel: Axes, variable: str, label: str, first: bool) -> None:
         """A curve per value of the second axis, and the thresholds as vertical lines."""
         values = self.data[variable]
-        panel.set_ylabel(label, parse_math=self.problem is not None)
+        panel.set_ylabel(label, parse_math=variable in self.notes.views)
         if not self.axes:
             panel.bar([""], [values.item()], color=COLORS[0])
             return

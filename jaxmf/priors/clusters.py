@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
-from scipy.linalg import helmert
 
 from jaxmf.numerics.arrays import matmul
 from jaxmf.numerics.checks import require_whole
@@ -26,7 +25,9 @@ class Clusters(eqx.Module):
 
     def corners(self, dtype: DTypeLike = float) -> Float[Array, "count rank"]:
         """The row of each label."""
-        return jnp.asarray(np.sqrt(self.count) * helmert(self.count).T, dtype)
+        # Helmert's contrasts: axis k sets label k against the k labels before it.
+        label, k = np.arange(self.count)[:, None], np.arange(1, self.count)
+        return jnp.asarray(((label < k) - k * (label == k)) * np.sqrt(self.count / (k * (k + 1))), dtype)
 
     def probabilities(self, mean: Float[Array, "*n rank"]) -> Float[Array, "*n count"]:
         """The probability of each label, from a row's posterior mean."""

@@ -23,8 +23,7 @@ from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline
 from jaxmf.solve.status import ending
 from jaxmf.sparse.colorability import MOST_COLORS, ColoringSearch, Method, two_coloring
-from jaxmf.sweeps import Parameter
-from jaxmf.sweeps.problem import Cell
+from jaxmf.sweeps import Cell, Parameter
 
 
 class Coloring(Solution):

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxmf import channels, priors, theory
 from jaxmf.dense.lazy_matrix import Draws, LazySimulation, lazy_memory
-from jaxmf.numerics.machine import device_memory, on_cpu, require_memory
+from jaxmf.numerics.machine import cores, device_memory, on_cpu, require_memory
 from jaxmf.problems.sensing import SENSING_PARAMETERS, SensingProblem, measurements
 from jaxmf.solve import Status
 from jaxmf.sweeps import Batch, Cell, Config, Parameter, Plan
@@ -58,8 +58,8 @@ class CompressedSensing(SensingProblem):
         n, steps = batch.static["n"], int(batch.traced["max_steps"].max())
         size = lazy_memory(n, steps, batch.static["dtype"])
         require_memory(f"an instance with n = {n} and max_steps = {steps}", size)
-        # A chunk draws its trial's rows anew, which a few dozen instances amortize.
-        most = 48 if n <= 2**13 else max(1, 2**19 // n)
+        # A chunk draws its trial's rows anew, which a few dozen instances amortize; but no core should idle.
+        most = min(48 if n <= 2**13 else max(1, 2**19 // n), -(-len(batch) // (2 * cores())))
         groups = [batch] if batch.static["independent"] else batch.by_trial()
         return [chunk for group in groups for chunk in group.pieces(most, size)]
 
@@ -89,14 +89,23 @@ class CompressedSensing(SensingProblem):
         if axis != "alpha":
             return {}
         rho, noise = np.broadcast_arrays(cell["rho"], cell["noise"])
-        bp = np.reshape(_algorithmic(rho.ravel(), noise.ravel()), rho.shape)
-        return {BP: bp} if noise.any() else {LIMIT: rho, BP: bp, L1: theory.l1_threshold(rho)}
+        if noise.any():
+            return {BP: np.reshape(_algorithmic(rho.ravel(), noise.ravel()), rho.shape)}
+        return {LIMIT: rho, BP: np.reshape(_noiseless(rho.ravel()), rho.shape), L1: theory.l1_threshold(rho)}
 
 
 @jax.jit
 @jax.vmap
 def _algorithmic(rho: jax.Array, noise: jax.Array) -> jax.Array:
     return theory.thresholds(priors.GaussBernoulli(rho), channels.Gaussian(noise)).algorithmic
+
+
+@jax.jit
+@jax.vmap
+def _noiseless(rho: jax.Array) -> jax.Array:
+    """Without noise, α_BP is the top of the curve of fixed points, which compiles sooner than a search."""
+    noises = np.geomspace(1e-6, 1e3, 512)
+    return theory.fixed_points(priors.GaussBernoulli(rho), channels.Gaussian(), noises).alpha.max()
 
 
 @functools.cache

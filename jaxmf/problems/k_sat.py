@@ -22,8 +22,7 @@ from jaxmf.solve.status import ending
 from jaxmf.sparse.decimation import Schedule
 from jaxmf.sparse.formula import Formula, propagate_units
 from jaxmf.sparse.satisfiability import Method, SatSearch
-from jaxmf.sweeps import Parameter
-from jaxmf.sweeps.problem import Cell
+from jaxmf.sweeps import Cell, Parameter
 
 BYTES_PER_LITERAL = 130
 

@@ -22,8 +22,7 @@ from jaxmf.solve import Solution, Status
 from jaxmf.solve.deadline import Deadline, attempts_until, run_until
 from jaxmf.solve.status import ending
 from jaxmf.sparse.reinforcement import Reinforced
-from jaxmf.sweeps import Parameter
-from jaxmf.sweeps.problem import Cell
+from jaxmf.sweeps import Cell, Parameter
 
 # Weaker reinforcement changes nothing that the first steps at this strength do not.
 START, STOP = 0.22, 1.0

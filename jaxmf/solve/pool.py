@@ -47,20 +47,21 @@ def solve_many(
     limits, tols = jnp.broadcast_to(max_steps, (size,)), jnp.broadcast_to(tol, (size,))
 
     def item(slot: Array) -> Any:
-        return jax.tree.map(lambda leaf: leaf[slot], items)
+        return jax.tree.map(lambda leaf: _at(leaf, slot), items)
 
+    @jax.jit
     def fresh(slot: Array) -> Run:
         return start(build(item(slot)))
 
     def work(slot: Array, run: Run) -> tuple[Run, Array, Any]:
-        iteration = build(item(slot))
+        iteration, limit = build(item(slot)), _at(limits, slot)
         run = jax.lax.fori_loop(
             0,
             max(2, steps_per_check()),
-            lambda _, run: take_step(iteration, run, limits[slot], tols[slot]),
+            lambda _, run: take_step(iteration, run, limit, _at(tols, slot)),
             run,
         )
-        return run, ~run.active(limits[slot]) & (slot < count), finish(item(slot), run)
+        return run, ~run.active(limit) & (slot < count), finish(item(slot), run)
 
     def refill(pool: _Pool) -> _Pool:
         runs, done, results = jax.vmap(work)(pool.slots, pool.runs)
@@ -75,3 +76,8 @@ def solve_many(
     empty = jax.tree.map(lambda shape: jnp.zeros((size, *shape.shape), shape.dtype), shapes)
     pool = _Pool(jax.vmap(fresh)(slots), slots, jnp.int32(len(slots)), empty)
     return jax.lax.while_loop(lambda pool: (pool.slots < count).any(), refill, pool).results
+
+
+def _at(values: Array, slot: Array) -> Array:
+    """values[slot], which this traces sooner. A lane past the last item reads that item."""
+    return jax.lax.dynamic_index_in_dim(values, slot, keepdims=False, allow_negative_indices=False)

@@ -1,8 +1,5 @@
 """Run a problem over a grid of parameters. The runner is handed a problem and names none."""
 
-from jaxmf.sweeps.batch import Batch
-from jaxmf.sweeps.config import Config
-from jaxmf.sweeps.parameter import Parameter
-from jaxmf.sweeps.problem import Cell, Plan, Problem
+import lazy_loader
 
-__all__ = ["Batch", "Cell", "Config", "Parameter", "Plan", "Problem"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

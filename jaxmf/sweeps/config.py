@@ -10,6 +10,9 @@ import numpy as np
 
 from jaxmf.sweeps.parameter import Parameter, SettingError, Value, require_known
 
+Cell = Mapping[str, Any]
+Plan = dict[str, str]
+
 MAX_INSTANCES = 10**7
 
 _COUNT = Parameter(1, low=1, high=MAX_INSTANCES)

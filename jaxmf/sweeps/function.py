@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxmf.sweeps.batch import Batch
-from jaxmf.sweeps.config import axis_values
+from jaxmf.sweeps.config import Cell, Plan, axis_values
 from jaxmf.sweeps.fingerprint import fingerprint
 from jaxmf.sweeps.parameter import Parameter, SettingError, Value, require_known
-from jaxmf.sweeps.problem import Cell, Plan, Problem
+from jaxmf.sweeps.problem import Problem
 
 
 class FunctionProblem(Problem):

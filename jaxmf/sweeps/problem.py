@@ -12,11 +12,8 @@ from jaxtyping import PRNGKeyArray
 
 from jaxmf.numerics.machine import device_memory, on_cpu, require_memory
 from jaxmf.sweeps.batch import Batch
-from jaxmf.sweeps.config import Config
+from jaxmf.sweeps.config import Cell, Config, Plan
 from jaxmf.sweeps.parameter import Parameter
-
-Cell = Mapping[str, Any]
-Plan = dict[str, str]
 
 # On CPU a batch gains nothing once it outgrows the cache, and still waits for its slowest lane.
 CPU_BATCH_BYTES = 8e6

@@ -5,14 +5,11 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from jaxmf import __version__
 from jaxmf.errors import InputError
-from jaxmf.solve import Status
-from jaxmf.sweeps.config import Config
-from jaxmf.sweeps.problem import Plan
+from jaxmf.sweeps.config import Config, Plan
 
 if TYPE_CHECKING:
     import xarray
@@ -24,7 +21,17 @@ class Results:
     """A table with a row per instance, in the order of `Batch.index`."""
 
     def __init__(self, config: Config, plan: Plan) -> None:
+        # Loaded here alone, so that a finished table can be saved and drawn by a process without JAX.
+        import jax
+
+        from jaxmf.solve import Status
+
         self.config, self.plan = config, plan
+        self._machine = {"jax_version": jax.__version__, "device": jax.local_devices()[0].device_kind}
+        self._flags = {
+            "flag_values": np.array(list(Status), np.int32),
+            "flag_meanings": " ".join(status.name.lower() for status in Status),
+        }
         self.done = np.zeros(config.trials * math.prod(config.shape), bool)
         self._columns: dict[str, np.ndarray] = {}
 
@@ -60,7 +67,11 @@ class Results:
                 column.reshape(config.trials, *config.shape, *column.shape[1:]), 0, len(config.grid)
             )
             extra = [f"{name}_{axis}" for axis in range(column.ndim - 1)]
-            variables[name] = ([*config.grid, "trial", *extra], _narrow(values), _ATTRIBUTES.get(name, {}))
+            variables[name] = (
+                [*config.grid, "trial", *extra],
+                _narrow(values),
+                self._flags if name == "status" else {},
+            )
         coords = {name: _narrow(np.array(axis)) for name, axis in config.grid.items()}
         attrs = {
             "format_version": FORMAT_VERSION,
@@ -69,19 +80,10 @@ class Results:
             "plan": json.dumps(self.plan),
             **self.plan,
             "jaxmf_version": __version__,
-            "jax_version": jax.__version__,
             "numpy_version": np.__version__,
-            "device": jax.local_devices()[0].device_kind,
+            **self._machine,
         }
         return xarray.Dataset(variables, {**coords, "trial": np.arange(config.trials, dtype=np.int32)}, attrs)
-
-
-_ATTRIBUTES = {
-    "status": {
-        "flag_values": np.array(list(Status), np.int32),
-        "flag_meanings": " ".join(status.name.lower() for status in Status),
-    }
-}
 
 
 def columns(outcomes: Mapping[str, Any], count: int, config: Config) -> dict[str, np.ndarray]:

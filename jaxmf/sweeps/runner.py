@@ -15,7 +15,7 @@ from jaxmf.sweeps.config import Config
 from jaxmf.sweeps.problem import Problem
 from jaxmf.sweeps.progress import progress_bar
 from jaxmf.sweeps.results import Results, columns
-from jaxmf.sweeps.store import Store
+from jaxmf.sweeps.store import Store, save_results
 
 if TYPE_CHECKING:
     import xarray
@@ -27,7 +27,15 @@ MOST_THREADS = 16
 def run(
     problem: Problem, config: Config, out: str | os.PathLike[str] | None, progress: bool
 ) -> "xarray.Dataset":
-    """Run whatever part of the sweep the folder `out` does not hold yet, and return all of it."""
+    """Run whatever part of the sweep the folder `out` does not hold yet; save and return all of it."""
+    dataset = collect(problem, config, out, progress).dataset()
+    if out is not None:
+        save_results(dataset, out)
+    return dataset
+
+
+def collect(problem: Problem, config: Config, out: str | os.PathLike[str] | None, progress: bool) -> Results:
+    """The outcome of every instance, from the chunks in the folder `out` or else by running them."""
     store = None if out is None else Store(out)
     plan = (store and store.stored_plan(config)) or problem.plan(config)
     x64 = jax.config.jax_enable_x64
@@ -62,10 +70,7 @@ def run(
 
     with progress_bar(config.problem, int(results.done.sum()), len(results.done), progress) as report:
         _on_all_devices(work, _own_share_first(chunks) if shared else chunks, problem.threads)
-    dataset = results.dataset()
-    if store:
-        store.save_results(dataset)
-    return dataset
+    return results
 
 
 def _own_share_first(chunks: list[Batch]) -> list[Batch]:

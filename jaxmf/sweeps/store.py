@@ -19,8 +19,7 @@ import numpy as np
 
 from jaxmf.errors import InputError
 from jaxmf.files import atomic
-from jaxmf.sweeps.config import Config
-from jaxmf.sweeps.problem import Plan
+from jaxmf.sweeps.config import Config, Plan
 from jaxmf.sweeps.results import FORMAT_VERSION, Results
 
 if TYPE_CHECKING:
@@ -49,6 +48,13 @@ def save(dataset: "xarray.Dataset", path: Path) -> None:
     content = dataset.to_netcdf(engine="scipy")
     with atomic(path) as scratch:
         scratch.write_bytes(content)
+
+
+def save_results(dataset: "xarray.Dataset", folder: str | os.PathLike[str]) -> None:
+    """Keep a finished sweep, unless its folder already holds as much of it."""
+    path = Path(folder, RESULTS)
+    if not path.exists() or load(path).sizes["trial"] < dataset.sizes["trial"]:
+        save(dataset, path)
 
 
 def _check_version(header: Mapping[str, object], path: Path) -> None:
@@ -133,12 +139,6 @@ class Store:
         with atomic(self._chunks / name) as scratch:
             np.savez(scratch, **{_INDEX: index, **outcomes})  # type: ignore[arg-type]
         self._read.add(name)
-
-    def save_results(self, dataset: "xarray.Dataset") -> None:
-        """Keep the finished sweep, unless the folder already holds as much of it."""
-        path = self.folder / RESULTS
-        if not path.exists() or load(path).sizes["trial"] < dataset.sizes["trial"]:
-            save(dataset, path)
 
 
 def _difference(stored: Config, wanted: Config) -> str | None:

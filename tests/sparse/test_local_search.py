@@ -64,7 +64,17 @@ KERNELS = {
     "units": (formula._propagate, (BYTES, INTS, INTS, ONE), INCIDENCE),
     "peel": (colors._peel, (INTS, INTS, ONE), GRAPH, ONE),
     "extend": (colors._extend, (INTS, INTS), GRAPH, INTS, ONE),
-    "anneal": (anneal._sweeps, (FLOATS, FLOATS, COUNTER, ONE), GRAPH, FLOATS, ONE, FLOATS[0], FLOATS[0], ONE),
+    "anneal": (
+        anneal._sweeps,
+        (FLOATS, FLOATS, COUNTER, ONE),
+        GRAPH,
+        FLOATS,
+        ONE,
+        FLOATS,
+        FLOATS[0],
+        FLOATS[0],
+        ONE,
+    ),
 }
 
 

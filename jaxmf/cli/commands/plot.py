@@ -16,16 +16,17 @@ def command(
 ) -> None:
     """Draw a sweep's saved results again."""
     from jaxmf import plot
+    from jaxmf.cli.cache import cached_annotations
+    from jaxmf.cli.publisher import FIGURE
     from jaxmf.sweeps.refinement import REFINED
     from jaxmf.sweeps.store import load
     from jaxmf.sweeps.transition import fit_transition
 
     dataset = load(results)
     folder, fit = results if results.is_dir() else results.parent, None
-    if (folder / REFINED).exists() and (refined := load(folder / REFINED)).attrs["config"] == dataset.attrs[
-        "config"
-    ]:
+    refined = load(folder / REFINED) if (folder / REFINED).exists() else None
+    if refined is not None and refined.attrs["config"] == dataset.attrs["config"]:
         fit = fit_transition(refined, refined.attrs["along"])
-    out = out or folder / "phase_diagram.png"
-    plot.save(plot.phase_diagram(dataset, variable, fit), out)
+    out = out or folder / FIGURE
+    plot.save(plot.phase_diagram(dataset, variable, fit, cached_annotations(dataset.attrs["problem"])), out)
     finish({"status": "finished", "figure": str(out)}, f"figure: {out}", as_json)
