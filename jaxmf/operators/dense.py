@@ -1,5 +1,6 @@
 """An explicit matrix, and the conversion of whatever a user passes as one."""
 
+import functools
 import sys
 from typing import Any
 
@@ -13,7 +14,8 @@ from jaxmf.numerics.machine import on_cpu
 from jaxmf.operators.base import Operator
 from jaxmf.operators.sparse import Sparse
 
-CACHED_ENTRIES = 2**14
+# On CPU, r @ F on a matrix of this many entries is faster as a sum over equal strips of rows.
+STRIPS_FROM, STRIP_COUNTS = 2**21, range(16, 3, -1)
 
 
 class Dense(Operator):
@@ -47,7 +49,12 @@ class Dense(Operator):
 
     def rmv(self, r: Inexact[Array, " m"]) -> Inexact[Array, " n"]:
         # On CPU, r @ F is many times faster than Fᵀ @ r.
-        return jnp.conj(matmul(jnp.conj(r), self.matrix))
+        m, n = self.shape
+        count = next((k for k in STRIP_COUNTS if m % k == 0), 1) if on_cpu() and m * n >= STRIPS_FROM else 1
+        if count == 1:
+            return jnp.conj(matmul(jnp.conj(r), self.matrix))
+        parts = jax.vmap(matmul)(jnp.conj(r).reshape(count, -1), self.matrix.reshape(count, -1, n))
+        return jnp.conj(functools.reduce(jnp.add, parts))
 
     def mv_var(self, v: Float[Array, "*#n"]) -> Float[Array, " m"]:
         return self.row_share * jnp.sum(self.column_energy * v)
@@ -56,31 +63,10 @@ class Dense(Operator):
         return self.column_energy * jnp.sum(self.row_share * w)
 
 
-@jax.custom_jvp
+@jax.jit
 def _energies(matrix: Array) -> tuple[Array, Array]:
-    """The row and column sums of |F|². On CPU, squaring a few rows at a time keeps the squares in cache."""
-    m, count = len(matrix), max(CACHED_ENTRIES // matrix.shape[1], 4)
-    if not on_cpu() or m < 4 * count:
-        return _sums(abs2(matrix))
-
-    def add(total: Array, first: Array) -> tuple[Array, Array]:
-        by_row, by_column = _sums(abs2(jax.lax.dynamic_slice_in_dim(matrix, first, count)))
-        return total + by_column, by_row
-
-    last_rows, by_column = _sums(abs2(matrix[m - m % count :]))
-    by_column, by_row = jax.lax.scan(add, by_column, jnp.arange(m // count) * count)
-    return jnp.concatenate([by_row.ravel(), last_rows]), by_column
-
-
-@_energies.defjvp
-def _energies_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
-    """Transposing the scan would pass over the whole matrix for each slice."""
-    return _energies(*primals), _sums(2 * (primals[0].conj() * tangents[0]).real)
-
-
-def _sums(energy: Array) -> tuple[Array, Array]:
-    left, right = (jnp.ones(size, energy.dtype) for size in energy.shape)
-    return matmul(energy, right), matmul(left, energy)
+    """The row and column sums of |F|². Without the barrier, XLA would store the squares that both use."""
+    return abs2(matrix).sum(1), abs2(jax.lax.optimization_barrier(matrix)).sum(0)
 
 
 def is_scipy_sparse(F: Any) -> bool:

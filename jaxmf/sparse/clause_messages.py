@@ -97,7 +97,8 @@ class ClauseMessages(Decimable[Silences]):
         odds = forced_odds(same, opposite) if self.kind == "survey" else (same + TINY) / (opposite + TINY)
         state = jnp.append(fixed, jnp.zeros(1, fixed.dtype))
         odds = jnp.where(state == FREE, odds, jnp.where(state == np.arange(2)[:, None], 0, CERTAIN)).ravel()
-        false = []
+        # Without the barrier, XLA computes a literal's odds again for each clause that reads them.
+        odds, false = jax.lax.optimization_barrier(odds), []
         for group, own in zip(self.groups, messages.slots, strict=True):
             against = take(odds, group)
             hard = self.kind == "warning"

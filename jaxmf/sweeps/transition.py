@@ -61,7 +61,8 @@ def _fit(x: np.ndarray, wins: np.ndarray, trials: int, drop: float) -> tuple[flo
 
     def log_likelihood(centers: np.ndarray, widths: np.ndarray) -> np.ndarray:
         z = (x - centers[:, None, None]) / widths[:, None]
-        return -(wins * np.logaddexp(0, -z) + (trials - wins) * np.logaddexp(0, z)).sum(-1)
+        lesser = np.log1p(np.exp(-np.minimum(np.abs(z), 30)))
+        return np.minimum(z, 0) @ wins - np.maximum(z, 0) @ (trials - wins) - trials * lesser.sum(-1)
 
     low, high = x.min(), x.max()
     for _ in range(_ZOOMS):
