@@ -43,8 +43,10 @@ def _fail(message: str) -> NoReturn:
 
 
 def _set_up_process() -> None:
-    """Keep compiled code per user. JAX reads these variables on import, and a user's own values win."""
+    """Settings for a whole process. JAX reads its variables on import, and a user's own values win."""
     spare_the_collector()
+    # A node's name may not fit the terminal's encoding, which must not lose a finished answer.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if os.access(folder := cache_folder(), os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

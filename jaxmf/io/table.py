@@ -1,5 +1,6 @@
 """A table of numbers as a spreadsheet, NumPy, pandas, R or MATLAB writes it."""
 
+import contextlib
 import csv
 import re
 from os import PathLike
@@ -37,12 +38,17 @@ def read_table(path: str | PathLike[str]) -> np.ndarray:
     if not lines:
         raise InputError("holds no row that starts with a number", path)
 
-    rows = [_cells(line, separator)[skip:] for _, line in lines]
     if separator == "," and len(heading) < 2 and _may_be_one_column(lines):
         cause = (
             f"{lines[-1][1].strip()!r} may be two numbers or one with a decimal comma; write a decimal point"
         )
         raise InputError(cause, path, lines[-1][0])
+    # NumPy's reader is the fastest on a plain table; whatever it refuses is read, or explained, below.
+    with contextlib.suppress(ValueError):
+        plain = np.loadtxt([line for _, line in lines], delimiter=separator, comments=None, ndmin=2)
+        if np.isfinite(plain).all():
+            return plain[:, skip:]
+    rows = [_cells(line, separator)[skip:] for _, line in lines]
     quoted = separator != "," or '"' in lines[-1][1]
     if quoted and "," in (text := "\n".join(map("\0".join, rows))):
         if "." in text or not _NOT_THOUSANDS.search(text):

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -56,3 +58,10 @@ def test_bad_input_is_one_line_and_status_2(on, command):
         "",
         1,
     ) and "input, line" in done.stderr
+
+
+def test_a_name_that_the_terminal_cannot_show_does_not_lose_the_answer(tmp_path, environment):
+    (tmp_path / "pair.txt").write_text("Zoë 東京\n", encoding="utf-8")
+    command = [sys.executable, "-m", "jaxmf", "color", tmp_path / "pair.txt", "--colors", "2"]
+    done = subprocess.run(command, env=environment | {"PYTHONIOENCODING": "ascii"}, capture_output=True)
+    assert done.returncode == 0 and done.stdout.split()[::2] == [rb"Zo\xeb", rb"\u6771\u4eac"]
