@@ -32,7 +32,6 @@ class _BayesOptimal(Recursion[_State]):
     v = J E         q = J (power − E)         a = Jᵀ (rates · fisher(q, v))         E = mmse(1 / a)
     """
 
-    model: Model
     rates: Float[Array, " rows"]
     coupling: Float[Array, "rows blocks"]
     start: Start = eqx.field(static=True)

@@ -49,7 +49,6 @@ class _Lasso(Recursion[_State]):
     r = x + N(0, (Δ + E) / α)       E = E (soft(r, θ) − x)²       θ ← (penalty + θ P(|r| > θ)) / α
     """
 
-    model: Model
     alpha: Scalar
     penalty: Scalar
 

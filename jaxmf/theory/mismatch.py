@@ -32,12 +32,11 @@ class _State(NamedTuple):
 
 
 class Mismatched(Recursion[_State]):
-    """The student is tilted by a and b = m x + N(0, c). With g its score and g* that of the true channel:
+    """The student is tilted by a and b = m x + N(0, c). With g its score and g* that of the true `model`:
 
     a = −α E g′         m = α E g g*         c = α E g²
     """
 
-    teacher: Model
     prior: Prior
     channel: Channel
     alpha: Scalar
@@ -70,7 +69,7 @@ class Mismatched(Recursion[_State]):
     @property
     def floor(self) -> Scalar:
         """The error is a difference of two estimates here, so rounding hides what is below this."""
-        return (32 * jnp.finfo(self.teacher.dtype).eps) ** 2 * self.teacher.power
+        return (32 * jnp.finfo(self.model.dtype).eps) ** 2 * self.model.power
 
     def student(self, state: _State) -> tuple[Prior, Channel]:
         return assign(self.prior, state.prior), assign(self.channel, state.channel)
@@ -80,7 +79,7 @@ class Mismatched(Recursion[_State]):
         noise = c / m / m
 
         def one(teacher: Prior) -> tuple[Any, ...]:
-            reach = 12 * jnp.sqrt(noise + self.teacher.power)
+            reach = 12 * jnp.sqrt(noise + self.model.power)
             r, weights = teacher.observations(
                 noise, jnp.clip(student.panel_ends(1 / a) * a / m, -reach, reach)
             )
@@ -91,12 +90,12 @@ class Mismatched(Recursion[_State]):
             values = self.learner.prior_step(student, a, m * r, averages[2] + averages[3], _ENTRIES * weights)
             return *averages, values
 
-        mse, bias, size, var, values = over_entries(one, self.teacher.prior)
+        mse, bias, size, var, values = over_entries(one, self.model.prior)
         return jnp.maximum(mse, self.floor), bias, size, jnp.maximum(var, self.floor), values
 
     def _output(self, student: Channel, state: _State) -> tuple[Any, ...]:
         """E(−g′), E g g*, E g², and the student's next parameters."""
-        is_complex, q = self.prior.is_complex, jnp.maximum(state.size, self.teacher.floor)
+        is_complex, q = self.prior.is_complex, jnp.maximum(state.size, self.model.floor)
 
         def one(teacher: Channel) -> tuple[Any, ...]:
             if additive := teacher.is_additive and student.is_additive:
@@ -120,10 +119,10 @@ class Mismatched(Recursion[_State]):
                 student, *flat
             )
 
-        return over_entries(one, self.teacher.channel)
+        return over_entries(one, self.model.channel)
 
     def init(self) -> _State:
-        a = jnp.minimum(starting_precision(self.teacher, self.start), 1 / self.floor)
+        a = jnp.minimum(starting_precision(self.model, self.start), 1 / self.floor)
         return _State._make(
             [*self._input(self.prior, a, a, a)[:4], *self.learner.start(self.prior, self.channel)]
         )
@@ -131,7 +130,7 @@ class Mismatched(Recursion[_State]):
     def step(self, state: _State) -> _State:
         prior, channel = self.student(state)
         a, m, c, channel_values = self._output(channel, state)
-        least = starting_precision(self.teacher, "uninformed")
+        least = starting_precision(self.model, "uninformed")
         # As in AMP, g² stands in where a likelihood that is not log-concave leaves a ≤ 0.
         a, m, c = (jnp.maximum(self.alpha * x, least) for x in (jnp.where(a > 0, a, c), m, c))
         return _State._make([*self._input(prior, a, m, c), channel_values])

@@ -3,12 +3,14 @@
 import abc
 from typing import Any, Literal, get_args
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from jaxmf.numerics.checks import require_choice
-from jaxmf.solve import Iteration, Solution, solve
+from jaxmf.solve import Solution, solve
+from jaxmf.solve.adjoint import Singular
 from jaxmf.solve.driver import RESOLVED_ULPS, State
 from jaxmf.theory.scalar import Model
 
@@ -31,8 +33,16 @@ class Evolution(Solution):
     student: Any = None
 
 
-class Recursion(Iteration[State]):
-    """An iteration on order parameters."""
+class Recursion(Singular[State]):
+    """An iteration on the order parameters of a model."""
+
+    model: Model
+
+    def smoothed(self, state: State, tol: ArrayLike) -> tuple["Recursion[State]", Array]:
+        """At exact recovery the derivatives overflow. They are the same at a somewhat larger error."""
+        exact = self.error(state).max() < 1e3 * self.model.floor
+        raised = jnp.where(exact, jnp.finfo(self.model.dtype).eps ** 1.5, self.model.depth)
+        return eqx.tree_at(lambda recursion: recursion.model.depth, self, raised), exact
 
     @abc.abstractmethod
     def error(self, state: State) -> Array:

@@ -58,13 +58,14 @@ def fields(q: Scalar, ends: Array, is_complex: bool) -> tuple[Array, Array]:
 class Model(eqx.Module):
     """A prior and a channel in one precision, with the averages that Bayes-optimal theory needs.
 
-    Entropies are in nats per real component.
+    Entropies are in nats per real component. `depth` is the least error that counts, as a share of `var`.
     """
 
     prior: Prior
     channel: Channel
     var: Scalar
     power: Scalar
+    depth: Scalar
 
     def __init__(self, prior: Prior, channel: Channel, *others: Any) -> None:
         if not isinstance(prior, Prior) or not isinstance(channel, Channel):
@@ -82,6 +83,7 @@ class Model(eqx.Module):
             return var, var + abs2(mean)
 
         self.var, self.power = over_entries(moments, self.prior)
+        self.depth = jnp.asarray(jnp.finfo(dtype).eps ** 3, dtype)
 
     @property
     def dtype(self) -> DTypeLike:
@@ -92,7 +94,7 @@ class Model(eqx.Module):
     def floor(self) -> Scalar:
         """The least error that is told from zero."""
         info = jnp.finfo(self.dtype)
-        return jax.lax.stop_gradient(jnp.maximum(info.eps**3 * self.var, 1e6 * info.tiny))
+        return jax.lax.stop_gradient(jnp.maximum(self.depth * self.var, 1e6 * info.tiny))
 
     @property
     def resolution(self) -> float:

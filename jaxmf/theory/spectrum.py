@@ -27,7 +27,6 @@ class _Vamp(Recursion[_State]):
     With λ the squared singular values and t = Σ λ σ / (λ σ + Δ):  a = t / (σ (N − t)),  v = Δ t / (M − t).
     """
 
-    model: Model
     squares: Float[Array, " k"]
     shape: tuple[int, int] = eqx.field(static=True)
     start: Start = eqx.field(static=True)

@@ -92,3 +92,22 @@ def test_implicit_gradient_keeps_nothing_per_step():
         return sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(pull_back, jnp.ones(70))))
 
     assert kept(10, "implicit") == kept(1000, "implicit") < kept(1000, "unrolled") / 10
+
+
+@pytest.mark.slow
+def test_gradients_pass_through_conjugate_gradients(x64):
+    rng = np.random.default_rng(0)
+    matrix = jnp.asarray(rng.standard_normal((1000, 1200)) * np.geomspace(1, 0.1, 1000)[:, None] / 35)
+    F, x = (
+        jaxmf.operators.linear(lambda x: matrix @ x, 1200),
+        rng.standard_normal(1200) * (rng.random(1200) < 0.1),
+    )
+    y = F @ x + 0.03 * rng.standard_normal(1000)
+
+    @jax.jit
+    def loss(rho):
+        return (
+            (jaxmf.vamp(F, y, priors.GaussBernoulli(rho), channels.Gaussian(1e-3), tol=1e-10).mean - x) ** 2
+        ).sum()
+
+    assert float(jax.grad(loss)(0.15)) == pytest.approx(float(loss(0.15001) - loss(0.14999)) / 2e-5, rel=1e-5)

@@ -72,6 +72,15 @@ def test_known_points_lie_on_the_curve_of_fixed_points(model, overlap, alpha):
     assert float(found.alpha) == pytest.approx(alpha, abs=1e-7)
 
 
+def test_at_exact_recovery_only_the_noise_moves_the_error():
+    def error(rho, noise, alpha):
+        return theory.state_evolution(priors.GaussBernoulli(rho), channels.Gaussian(noise), alpha).mse
+
+    with jax.enable_x64(False):
+        slopes = jax.grad(error, (0, 1, 2))(0.2, 0.0, 0.6)
+    np.testing.assert_allclose(slopes, [0, 0.2 / (0.6 - 0.2), 0], rtol=1e-3, atol=1e-9)
+
+
 def test_phase_retrieval_leaves_its_symmetric_fixed_point_above_one_half():
     found = theory.state_evolution(priors.Gaussian(), channels.Abs(), [0.4, 0.6, 0.8, 1.0, 1.1, 1.2])
     assert np.all(found.converged)

@@ -65,7 +65,9 @@ def _sweeps(
 
             return next_flip(spins, over_row(graph.starts, i, tell, fields), i + 1)
 
-        done = jax.lax.while_loop(lambda carry: carry[2] < n, flip, next_flip(*state[:2], jnp.int32(0)))
+        done = jax.lax.while_loop(
+            lambda carry: carry[2] < n, flip, next_flip(state[0], state[1], jnp.int32(0))
+        )
         return *done[:2], counter, state[3] + 1
 
     return jax.lax.fori_loop(0, count, sweep, state)
