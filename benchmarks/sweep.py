@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxmf
-from benchmarks.harness import Row, command_row, python, timed
+from benchmarks.harness import ROOT, Row, command_row, python, timed
 from jaxmf import channels, priors, theory
 from jaxmf.sweeps.store import load
 
@@ -154,6 +154,20 @@ def own_function() -> Row:
     )
 
 
+def two_devices() -> Row:
+    """The queue of chunks against `shard_map`."""
+    queue, lockstep = (
+        float(python(ROOT / "benchmarks" / "_devices.py", way).stdout) for way in ("queue", "shard_map")
+    )
+    return Row(
+        "`jaxmf.sweep`",
+        "two CPU devices, 1024 runs of AMP, compilation included",
+        queue,
+        "`shard_map`",
+        lockstep,
+    )
+
+
 def speed() -> Iterator[Row]:
     """The sweep at its usual sizes, and the start-up of the command line."""
     if jax.default_backend() == "cpu":
@@ -165,6 +179,7 @@ def speed() -> Iterator[Row]:
     yield diagram(512, 32, 8, stride=3, ratio=None)
     yield million()
     yield own_function()
+    yield two_devices()
     with tempfile.TemporaryDirectory() as folder:
         config, out = write_config(folder, 512, *axes(6), 1), Path(folder, "out")
         yield command_row("N = 512, 6 × 6", "sweep", config, "--out", out, outputs=[out])

@@ -16,14 +16,19 @@ Seed: TypeAlias = int | PRNGKeyArray
 FAST_GENERATOR = "philox4x32"
 
 
+def _fastest() -> str:
+    """JAX 0.10 and 0.11 cannot compile Philox inside `shard_map`."""
+    return "threefry2x32" if jax.sharding.get_abstract_mesh().manual_axes else FAST_GENERATOR
+
+
 def key_from(words: ArrayLike) -> PRNGKeyArray:
     """The key of the fast generator that two 32-bit words make."""
-    return jax.random.wrap_key_data(jnp.asarray(words), impl=FAST_GENERATOR)
+    return jax.random.wrap_key_data(jnp.asarray(words), impl=_fastest())
 
 
 def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
     """A key of the fast generator, derived from any key."""
-    if jax.random.key_impl(key) == FAST_GENERATOR:
+    if jax.random.key_impl(key) == _fastest():
         return key
     return key_from(jax.random.bits(key, (2,), jnp.uint32))
 

@@ -101,6 +101,15 @@ def loss(rho, F):
     return (jaxmf.amp(F, y, priors.GaussBernoulli(rho), channels.Gaussian(1e-3)).mean ** 2).sum()
 
 np.testing.assert_allclose(*(jax.jit(jax.value_and_grad(loss))(0.1, one) for one in (spread, F)), rtol=1e-3)
+np.testing.assert_allclose(*(jaxmf.l1(one, y, 0.05).mean for one in (spread, F)), atol=1e-3)
+
+# A user's own shard_map, around solvers and samplers that draw random numbers.
+def solve(scale):
+    return jaxmf.l1(F, y * scale, 0.05).mean, jaxmf.graphs.erdos_renyi(jax.random.key(0), 10, 2.0)
+
+mesh, lanes = jax.sharding.Mesh(jax.devices(), ("lanes",)), jax.sharding.PartitionSpec("lanes")
+mapped = jax.shard_map(jax.vmap(solve), mesh=mesh, in_specs=lanes, out_specs=lanes, check_vma=False)
+np.testing.assert_allclose(jax.jit(mapped)(np.ones(4))[0][3], solve(1.0)[0], atol=1e-3)
 """
 
 
