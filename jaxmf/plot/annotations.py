@@ -1,7 +1,7 @@
 """What a sweep's figure takes from its problem."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jaxmf.sweeps import Cell
@@ -28,7 +28,7 @@ class Annotations:
 
     views: Mapping[str, str] = dataclasses.field(default_factory=dict)
     labels: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    continuous: tuple[str, ...] = ()
+    continuous: Sequence[str] = ()
     regions: Mapping[str, tuple[str | None, str | None]] = dataclasses.field(default_factory=dict)
     thresholds: Thresholds = no_thresholds
 
