@@ -125,7 +125,8 @@ job("`infer`, too wide to be exact", "variables", 2000)(
 job("`ldpc.error_rates`", "bits", 6480)(
     lambda n: calling(ldpc.error_rates, ldpc.regular_code(0, n, 3, 6), ebn0=2.0, frames=256)
 )
-job("a code and its encoder", "bits", 6480)(lambda n: lambda: ldpc.regular_code(0, n, 3, 6).k)
+# The checks that peeling leaves are a fixed share of all, and form a dense system.
+job("a code and its encoder", "bits", 6480, 2)(lambda n: lambda: ldpc.regular_code(0, n, 3, 6).k)
 job("`survey_propagation`", "N", 10**4)(
     lambda n: calling(sparse.survey_propagation, random_formula(KEY, n, 4.2), max_steps=50, tol=0)
 )

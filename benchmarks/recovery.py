@@ -1,5 +1,6 @@
 """Recovery of users' signals: AMP, VAMP, L1, `recover`, and their gradients."""
 
+import functools
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -70,6 +71,30 @@ def numpy_amp(F: np.ndarray, y: np.ndarray, rho: float, tol: float = 1e-6) -> np
     return mean
 
 
+def numpy_vamp(F: np.ndarray, y: np.ndarray, rho: float, noise: float, tol: float = 1e-6) -> np.ndarray:
+    """The baseline: Gauss–Bernoulli VAMP on one singular value decomposition, stopping as `vamp` does."""
+    (left, values, right), n, odds = (
+        np.linalg.svd(F, full_matrices=False),
+        F.shape[1],
+        float(np.log(rho / (1 - rho))),
+    )
+    target, mean, r, v = y @ left, np.zeros(n, F.dtype), np.zeros(n, F.dtype), rho
+    for _ in range(300):
+        gains = values / (v * values**2 + noise)
+        seen = float(gains @ values) / n
+        a = seen / (1 - v * seen)
+        b = a * r + (gains * (target - values * (right @ r))) @ right / (1 - v * seen)
+        slab = b / (1 + a)
+        on = expit((b * slab - float(np.log1p(a))) / 2 + odds)
+        old, mean = mean, on * slab
+        var = float(np.mean(on * (1 / (1 + a) + (1 - on) * slab**2)))
+        v = var / (1 - a * var)
+        r = mean + v * (a * mean - b)
+        if np.linalg.norm(mean - old) <= tol * np.linalg.norm(mean):
+            break
+    return mean
+
+
 def basis_pursuit(F: np.ndarray, y: np.ndarray) -> np.ndarray:
     import spgl1
 
@@ -95,6 +120,7 @@ def against(
 def speed() -> Iterator[Row]:
     yield from _solvers()
     yield from _amp()
+    yield from _batches()
     yield from _gradients()
     first = float(python("-c", FIRST_CALL).stdout)
     case = "N = 2000, first call in a new process"
@@ -167,6 +193,29 @@ def _amp() -> Iterator[Row]:
     yield against(
         "`amp`", "32 columns of y, N = 2000", X, lambda: jaxmf.amp(F, Y, prior, channel).mean, *loop
     )
+
+
+def _batches() -> Iterator[Row]:
+    """`vamp` alone, and each solver under `vmap` over instances that have their own matrices."""
+    from sklearn.linear_model import Lasso
+
+    model = GaussBernoulli(0.1), Gaussian(1e-3)
+    F, x, y = (array.astype(np.float32) for array in instance(2000, 0.1, 0.5, 1e-3))
+    peer = "NumPy loop", lambda: numpy_vamp(F, y, 0.1, 1e-3)
+    yield against("`vamp`", "noise 1e-3, N = 2000, float32", x, lambda: jaxmf.vamp(F, y, *model).mean, *peer)
+
+    lasso = Lasso(0.03 / 150, fit_intercept=False, tol=1e-6)
+    for name, noise, parameters, peer_name, one in [
+        ("amp", 0, (model[0], Gaussian()), "NumPy loop", lambda F, y: numpy_amp(F, y, 0.1)),
+        ("vamp", 1e-3, model, "NumPy loop", lambda F, y: numpy_vamp(F, y, 0.1, 1e-3)),
+        ("l1", 1e-3, (0.03,), "scikit-learn Lasso", lambda F, y: lasso.fit(F, y).coef_),
+    ]:
+        drawn = zip(*(instance(300, 0.1, 0.5, noise, seed) for seed in range(64)), strict=True)
+        Fs, xs, ys = (np.array(arrays, np.float32) for arrays in drawn)
+        batch = jax.jit(jax.vmap(lambda F, y, f=getattr(jaxmf, name), p=parameters: f(F, y, *p).mean))  # noqa: B008
+        ours = functools.partial(batch, *jax.device_put((Fs, ys)))
+        loop = functools.partial(lambda *args: np.stack(list(map(*args))), one, Fs, ys)
+        yield against(f"`vmap({name})`", "64 matrices, N = 300", xs, ours, peer_name, loop)
 
 
 def _gradients() -> Iterator[Row]:

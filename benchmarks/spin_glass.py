@@ -51,6 +51,16 @@ def speed() -> Iterator[Row]:
         baseline = timed(lambda J=J: numpy_tap(J, T, FIELD), 2).best
         yield Row("`tap`, one `variance`", f"SK, N = {n}", alike.best, "NumPy", baseline)
 
+    J, fields = np.asarray(sk_couplings(jax.random.key(0), 1024)), np.linspace(0.5, 1.5, 64, dtype=np.float32)
+    batch, squares = (
+        jax.jit(jax.vmap(lambda J, h: jaxmf.tap(J / T, h / T, tol=TOL).overlap, (None, 0))),
+        J * J,
+    )
+    loop = timed(lambda: [numpy_tap(J, T, h, squares) for h in fields.tolist()], 1).best
+    yield Row("`vmap(tap)`", "64 fields, N = 1024", timed(lambda: batch(J, fields)).best, "NumPy", loop)
+    slope = jax.jit(jax.grad(lambda h, J: jaxmf.tap(J / T, h / T, tol=TOL).overlap))
+    yield Row("`grad(tap)`", "of the overlap, N = 1024", timed(lambda: slope(FIELD, J)).best)
+
     grid = {"field": np.linspace(0.05, 1.5, 24).tolist(), "temperature": np.linspace(0.1, 1.4, 24).tolist()}
     ours = timed(lambda: jaxmf.sweep("spin-glass", grid, trials=2, progress=False), 1)
     J = np.asarray(sk_couplings(jax.random.key(0), 1024))

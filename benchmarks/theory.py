@@ -107,6 +107,9 @@ def _curves() -> Iterator[Row]:
         yield Row(
             "`state_evolution`", case, ours.best, "NumPy loop", peer.best, f"first call {ours.first:.1f} s"
         )
+    slope = jax.jit(jax.grad(lambda model: theory.state_evolution(*model, 0.55).mse))
+    ours = timed(lambda: slope(model))
+    yield Row("`grad(state_evolution)`", "in the model", ours.best, result=f"first call {ours.first:.1f} s")
 
 
 def _step(bits: int, n: int) -> Row:

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Inexact, Int
 
 from jaxmf.dense.linear_stage import IMPLICIT_ENTRIES, can_decompose
 from jaxmf.dense.measurements import NOISE_ULPS, Estimate, run_solver
-from jaxmf.numerics.arrays import abs2, as_float, average, cast, inner
+from jaxmf.numerics.arrays import abs2, as_float, average, cast, in_every_lane, inner
 from jaxmf.numerics.constraints import NONNEGATIVE
 from jaxmf.numerics.lanczos import top_eigenpair
 from jaxmf.operators import Decomposed, Dense, Operator
@@ -154,6 +154,5 @@ def _precondition(F: Operator, y: Array) -> tuple[Operator, Array, Array]:
         return F, y, top
     # Rotating an iid matrix, whose spectrum ends at this edge, saves fewer steps than it costs.
     edge = (1 + (m / n) ** 0.5) ** 2 * average(fixed.mv_var(jnp.ones_like(top)))
-    return jax.lax.cond(
-        top > 1.4 * BOUND * edge, lambda: rotate(Decomposed(F)), lambda: (F, y, jnp.full(m, top))
-    )
+    is_iid = in_every_lane(~(top > 1.4 * BOUND * edge))
+    return jax.lax.cond(is_iid, lambda: (F, y, jnp.full(m, top)), lambda: rotate(Decomposed(F)))

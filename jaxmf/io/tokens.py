@@ -1,5 +1,6 @@
 """The words of a text file with their line numbers, found and converted by array operations."""
 
+import functools
 import re
 from os import PathLike
 from typing import TypeAlias
@@ -34,14 +35,22 @@ class Tokens:
     def __init__(self, path: str | PathLike[str], comment: str | None = None, separators: str = "") -> None:
         text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
         self.path, self.position = path, 0
-        self._text = (re.sub(comment, "", text, flags=re.M) if comment else text).encode()
+        if comment and comment.startswith("^"):
+            # Searching for a literal line end is several times faster than trying ^ at every character.
+            text = re.sub("\n" + comment[1:], "\n", "\n" + text)[1:]
+        elif comment:
+            text = re.sub(comment, "", text)
+        self._text = text.encode()
         self._bytes = np.frombuffer(self._text, np.uint8)
         blank = np.zeros(256, bool)
         # \x1a is the end-of-file mark that old tools append.
         blank[list(b" \t\n\r\v\f\x1a" + separators.encode())] = True
         bounds = np.flatnonzero(np.diff(blank[self._bytes], prepend=True, append=True))
         self._starts, self._ends = bounds[::2], bounds[1::2]
-        self._breaks = np.flatnonzero(self._bytes == ord("\n"))
+
+    @functools.cached_property
+    def _breaks(self) -> np.ndarray:
+        return np.flatnonzero(self._bytes == ord("\n"))
 
     def __len__(self) -> int:
         return len(self._starts)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Inexact
 
-from jaxmf.numerics.arrays import abs2, matmul
+from jaxmf.numerics.arrays import abs2, in_every_lane, matmul
 from jaxmf.operators.base import Operator
 from jaxmf.operators.dense import Dense, as_operator
 
@@ -75,7 +75,8 @@ def _decompose(matrix: Array) -> tuple[Array, Dense, Array]:
         return jnp.where(values > RANK_ULPS * eps * values[0], values**2, 0), jnp.conj(vectors).T
 
     # F Fᴴ is several times cheaper to decompose, but squares the condition number.
-    energies, basis = jax.lax.cond(energies[0] > eps**0.6 * energies[-1], lambda: (energies, basis), by_svd)
+    enough = in_every_lane(energies[0] > eps**0.6 * energies[-1])
+    energies, basis = jax.lax.cond(enough, lambda: (energies, basis), by_svd)
     rotated = jnp.where(energies[:, None] > 0, matmul(jnp.conj(basis).T, matrix), 0)
     return basis if outer is None else matmul(outer, basis), Dense(rotated), _energies(rotated)
 

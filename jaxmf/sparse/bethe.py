@@ -51,7 +51,8 @@ def bethe_log_z(graph: FactorGraph, messages: Messages) -> Float[Array, ""]:
         terms = [log_sum(total).sum()]
     for group, message, cavity in zip(graph.factors, messages, graph.cavities(total, messages), strict=True):
         if graph.binary:
-            belief = graph.at_slots(total, group)
+            # Fused with their gathers, the logarithms below would not be vectorized.
+            belief, cavity = jax.lax.optimization_barrier((graph.at_slots(total, group), cavity))
             edge = jnp.where(graph.present(group), _surprise(belief, belief) - _surprise(cavity, belief), 0)
         else:
             cavity = normalized(cavity)

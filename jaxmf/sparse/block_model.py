@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxmf.graphs import FactorGraph, Factors, Rule
 from jaxmf.numerics.arrays import inner, matmul
+from jaxmf.numerics.logs import fold, top_to_zero
 from jaxmf.solve import Iteration, blend
 
 # Edges that EM adds to each pair of groups, so that no affinity reaches zero.
@@ -33,7 +34,8 @@ class Affinities(Rule):
 
     def beliefs(self, field: Array) -> Array:
         """The probabilities that a field stands for."""
-        return jax.nn.softmax(field)
+        weights = jax.lax.optimization_barrier(jnp.exp(top_to_zero(field)))
+        return weights / fold(jnp.add, weights)[..., None]
 
     def field(self, log_weights: Float[Array, " q"]) -> Array:
         """The field that has these log-weights."""
@@ -49,7 +51,7 @@ class Affinities(Rule):
 
     def z(self, beliefs: Array) -> Array:
         """Σ p(a) C_ab p′(b) on each edge."""
-        return (beliefs[0] * matmul(beliefs, self.C)[1]).sum(-1)
+        return fold(jnp.add, beliefs[0] * matmul(beliefs, self.C)[1])
 
     def log_z(self, cavity: Array) -> Array:
         return jnp.log(self.z(self.beliefs(cavity)))
