@@ -17,7 +17,7 @@ import scipy.sparse
 import jaxmf
 from benchmarks._matrices import sparse_signal
 from benchmarks.graphs import chain_file
-from benchmarks.harness import timed
+from benchmarks.harness import RSS_UNIT, timed
 from benchmarks.steiner import random_instance
 from jaxmf import channels, graphs, io, operators, priors, sparse, theory
 from jaxmf.problems.block_model import planted_partition
@@ -237,7 +237,7 @@ def _(n: int) -> Call:
 
 
 def peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT
 
 
 if __name__ == "__main__":

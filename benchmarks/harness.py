@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).parent.parent
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,21 +76,25 @@ class Process(NamedTuple):
     code: int
 
 
+# A process inherits the peak memory of the one that starts it, so a small one starts and measures each.
+_STARTER = """
+import os, sys, time
+begin = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.executable, [sys.executable, *sys.argv[1:]], os.environ), 0)
+print("", time.perf_counter() - begin, usage.ru_maxrss, os.waitstatus_to_exitcode(status), end="")
+"""
+
+
 def python(*args: Any, cache: str | Path | None = None) -> Process:
     """Run `python ARGS` on this checkout. Compiled code is kept only if a `cache` folder is given."""
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as out:
+    with tempfile.TemporaryDirectory() as scratch:
         env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}
         env["JAX_COMPILATION_CACHE_DIR"] = env["XDG_CACHE_HOME"] = str(cache or scratch)
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-        begin = time.perf_counter()
-        child = subprocess.Popen(
-            [sys.executable, *map(str, args)], env=env, stdout=out, stderr=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds, child.returncode = time.perf_counter() - begin, os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        unit = 1 if sys.platform == "darwin" else 1024
-        return Process(seconds, usage.ru_maxrss * unit / 1e9, out.read(), child.returncode)
+        command = [sys.executable, "-c", _STARTER, *map(str, args)]
+        printed = subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
+    stdout, seconds, peak, code = printed.rsplit(" ", 3)
+    return Process(float(seconds), int(peak) * RSS_UNIT / 1e9, stdout, int(code))
 
 
 def command_row(case: str, *args: Any, codes: tuple[int, ...] = (0,), outputs: Iterable[Path] = ()) -> Row:

@@ -155,4 +155,7 @@ def _precondition(F: Operator, y: Array) -> tuple[Operator, Array, Array]:
     # Rotating an iid matrix, whose spectrum ends at this edge, saves fewer steps than it costs.
     edge = (1 + (m / n) ** 0.5) ** 2 * average(fixed.mv_var(jnp.ones_like(top)))
     is_iid = in_every_lane(~(top > 1.4 * BOUND * edge))
-    return jax.lax.cond(is_iid, lambda: (F, y, jnp.full(m, top)), lambda: rotate(Decomposed(F)))
+    # Without the checkpoint, a gradient fills matrices with zeros for the branch that is not taken.
+    return jax.lax.cond(
+        is_iid, lambda: (F, y, jnp.full(m, top)), jax.checkpoint(lambda: rotate(Decomposed(F)))
+    )

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxmf.numerics.arrays import in_every_lane, inner, select
+from jaxmf.numerics.arrays import in_every_lane, inner
 from jaxmf.numerics.checks import require_choice, require_limits
 from jaxmf.solve.driver import Iteration, Run, State, advance, start, unroll
 from jaxmf.solve.status import Status
@@ -172,24 +172,17 @@ def _fixed_point_bwd(
         transposed, start(transposed), jnp.where(arrived, jnp.maximum(max_steps, LEAST_TERMS), max_steps), tol
     )
     to_data = jax.vjp(lambda data: update(data, messages), data)[1]
-
-    def vouched(gradient: Any) -> Any:
-        """Terms that persist in messages on which an input has no effect do that input's gradient no harm."""
-
-        def one(total: Array, last: Array) -> Array:
-            return jnp.where(
-                back.steps * _sizes(last)[0] <= NEGLIGIBLE_TAIL * _sizes(total)[0], total, jnp.nan
-            )
-
-        return jax.tree.map(one, gradient, to_data(back.state.term)[0])
-
     doubtful = arrived & (back.status != Status.CONVERGED) & (back.status != Status.STALLED)
-    gradient = jax.lax.cond(
-        in_every_lane(~doubtful),
-        lambda same: same,
-        lambda one: select(doubtful, vouched(one), one),
-        to_data(back.state.total)[0],
-    )
+    leaves, structure = jax.tree.flatten(to_data(back.state.total)[0])
+
+    def settled() -> Array:
+        """For each input: terms may persist in messages on which it has no effect, and do it no harm."""
+        both = jax.tree.map(lambda *pair: jnp.stack(pair), back.state.total, back.state.term)
+        total, last = jax.vmap(lambda series: _sizes(to_data(series)))(both)
+        return ~doubtful | (back.steps * last <= NEGLIGIBLE_TAIL * total)
+
+    known = jax.lax.cond(in_every_lane(~doubtful), lambda: jnp.ones(len(leaves), bool), settled)
+    gradient = jax.tree.unflatten(structure, [jnp.where(known[k], x, jnp.nan) for k, x in enumerate(leaves)])
     # Away from a fixed point there is nothing to vouch for, and the run's own status says so.
     lost = ~arrived & (back.status == Status.DIVERGED)
     return _zero_if_failed(run._replace(status=jnp.where(lost, Status.DIVERGED, run.status)), gradient)

@@ -15,13 +15,11 @@ from jaxmf.sweeps.parameter import Parameter, require_known
 from jaxmf.sweeps.problem import Problem
 from jaxmf.sweeps.progress import progress_bar
 from jaxmf.sweeps.runner import run
-from jaxmf.sweeps.store import save
+from jaxmf.sweeps.store import REFINED, save
 from jaxmf.sweeps.transition import fit_transition
 
 if TYPE_CHECKING:
     import xarray
-
-REFINED = "refined.nc"
 
 
 def refine_transition(

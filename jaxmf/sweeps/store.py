@@ -25,7 +25,7 @@ from jaxmf.sweeps.results import FORMAT_VERSION, Results
 if TYPE_CHECKING:
     import xarray
 
-RESULTS = "results.nc"
+RESULTS, REFINED = "results.nc", "refined.nc"
 _INDEX = "instance index"
 
 

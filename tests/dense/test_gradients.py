@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxmf
-from benchmarks._matrices import iid, sparse_signal
+from benchmarks._matrices import conditioned, iid, sparse_signal
 from jaxmf import channels, priors
 
 RNG = np.random.default_rng(0)
@@ -111,3 +111,21 @@ def test_gradients_pass_through_conjugate_gradients(x64):
         ).sum()
 
     assert float(jax.grad(loss)(0.15)) == pytest.approx(float(loss(0.15001) - loss(0.14999)) / 2e-5, rel=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["l1", "vamp"])
+def test_an_ill_conditioned_lane_changes_the_method_but_no_answer_of_its_batch(name, x64):
+    model = (0.01,) if name == "l1" else (priors.GaussBernoulli(0.15), channels.Gaussian(1e-4))
+
+    def loss(y, F):
+        return getattr(jaxmf, name)(F, y, *model, tol=1e-11, max_steps=20_000).mean @ WEIGHTS
+
+    matrices = np.stack([F, 10 * conditioned(np.random.default_rng(1), 70, 100, 1e6)])
+    ys, both = matrices @ X + 0.01 * WEIGHTS[:70], jax.jit(jax.value_and_grad(loss))
+    values, slopes = jax.vmap(both)(ys, matrices)
+    for y, matrix, value, slope in zip(ys, matrices, values, slopes, strict=True):
+        np.testing.assert_allclose(np.append(value, slope), np.append(*both(y, matrix)), rtol=1e-5, atol=1e-6)
+        step = 1e-6 * WEIGHTS[30:]
+        difference = (both(y + step, matrix)[0] - both(y - step, matrix)[0]) / 2
+        assert float(slope @ step) == pytest.approx(float(difference), rel=1e-2)

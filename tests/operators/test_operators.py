@@ -7,6 +7,7 @@ import pytest
 import scipy.fft
 import scipy.sparse
 
+import jaxmf
 from jaxmf import InputError
 from jaxmf import operators as ops
 from jaxmf.operators.base import RealParts
@@ -100,3 +101,10 @@ def test_gradients_reach_what_a_function_closes_over():
 def test_bad_input_is_named(build, cause):
     with pytest.raises(InputError, match=cause):
         build()
+
+
+@pytest.mark.parametrize("m", [1024, 1027, 1031])
+def test_a_large_matrix_multiplies_the_same_in_strips(m):
+    rng = np.random.default_rng(0)
+    F, r = rng.standard_normal((m, 2048, 2)) @ [1, 1j], rng.standard_normal((m, 2)) @ [1, 1j]
+    np.testing.assert_allclose(jaxmf.operators.Dense(F).H @ r, F.conj().T @ r, atol=1e-3)

@@ -74,7 +74,7 @@ def test_surveys_vanish_at_low_density_and_count_clusters_near_the_threshold():
 
 def test_surveys_report_forced_variables_contradictions_and_the_step_limit():
     np.testing.assert_allclose(
-        survey_propagation([[1], [-1, -2]], 3).frozen, [[0, 1], [1, 0], [0, 0]], atol=1e-4
+        survey_propagation([[1], [-1, -2]], n=3).frozen, [[0, 1], [1, 0], [0, 0]], atol=1e-4
     )
     assert survey_propagation([[1], [-1]]).status == Status.CONTRADICTION
     assert survey_propagation([]).trivial

@@ -18,8 +18,7 @@ def command(
     from jaxmf import plot
     from jaxmf.cli.cache import cached_annotations
     from jaxmf.cli.publisher import FIGURE
-    from jaxmf.sweeps.refinement import REFINED
-    from jaxmf.sweeps.store import load
+    from jaxmf.sweeps.store import REFINED, load
     from jaxmf.sweeps.transition import fit_transition
 
     dataset = load(results)

@@ -19,8 +19,7 @@ def command(
 ) -> None:
     """Measure finely along a sweep's transition, and fit its position."""
     from jaxmf.experiments import refine
-    from jaxmf.sweeps.refinement import REFINED
-    from jaxmf.sweeps.store import load
+    from jaxmf.sweeps.store import REFINED, load
     from jaxmf.sweeps.transition import finite_size_scaling, fit_transition
 
     results = load(folder)
