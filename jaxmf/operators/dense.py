@@ -14,6 +14,7 @@ from jaxmf.numerics.machine import on_cpu
 from jaxmf.operators.base import Operator
 from jaxmf.operators.sparse import Sparse
 
+CACHED_ENTRIES = 2**14
 # On CPU, r @ F on a matrix of this many entries is faster as a sum over equal strips of rows.
 STRIPS_FROM, STRIP_COUNTS = 2**21, range(16, 3, -1)
 
@@ -63,10 +64,31 @@ class Dense(Operator):
         return self.column_energy * jnp.sum(self.row_share * w)
 
 
-@jax.jit
+@jax.custom_jvp
 def _energies(matrix: Array) -> tuple[Array, Array]:
-    """The row and column sums of |F|². Without the barrier, XLA would store the squares that both use."""
-    return abs2(matrix).sum(1), abs2(jax.lax.optimization_barrier(matrix)).sum(0)
+    """The row and column sums of |F|². On CPU, squaring a few rows at a time keeps the squares in cache."""
+    m, count = len(matrix), max(CACHED_ENTRIES // matrix.shape[1], 4)
+    if not on_cpu() or m < 4 * count:
+        return _sums(abs2(matrix))
+
+    def add(total: Array, first: Array) -> tuple[Array, Array]:
+        by_row, by_column = _sums(abs2(jax.lax.dynamic_slice_in_dim(matrix, first, count)))
+        return total + by_column, by_row
+
+    last_rows, by_column = _sums(abs2(matrix[m - m % count :]))
+    by_column, by_row = jax.lax.scan(add, by_column, jnp.arange(m // count) * count)
+    return jnp.concatenate([by_row.ravel(), last_rows]), by_column
+
+
+@_energies.defjvp
+def _energies_jvp(primals: tuple[Array], tangents: tuple[Array]) -> Any:
+    """Transposing the scan would pass over the whole matrix for each slice."""
+    return _energies(*primals), _sums(2 * (primals[0].conj() * tangents[0]).real)
+
+
+def _sums(energy: Array) -> tuple[Array, Array]:
+    left, right = (jnp.ones(size, energy.dtype) for size in energy.shape)
+    return matmul(energy, right), matmul(left, energy)
 
 
 def is_scipy_sparse(F: Any) -> bool:

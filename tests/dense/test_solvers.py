@@ -173,3 +173,10 @@ def test_l1_solves_the_linear_program_and_meets_the_lasso_conditions():
 
 def test_l1_says_when_no_signal_fits():
     assert jaxmf.l1(F[:30, :5], NOISE[:30]).status == Status.CONTRADICTION
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="other compilers plan their memory differently")
+def test_amp_keeps_no_second_copy_of_its_matrix():
+    solve = jax.jit(lambda F, y: jaxmf.amp(F, y, priors.GaussBernoulli(0.2), channels.Gaussian()).mean)
+    F, y = (jax.ShapeDtypeStruct(shape, np.float32) for shape in ((2400, 4000), (2400,)))
+    assert solve.lower(F, y).compile().memory_analysis().temp_size_in_bytes < 0.1 * 4 * F.size
