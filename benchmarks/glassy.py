@@ -21,7 +21,7 @@ from jaxmf.problems.perceptron import random_patterns
 
 key = jax.random.key
 
-CADICAL_SECONDS = 10
+CADICAL_SECONDS = 20
 CADICAL = f"""
 import signal, sys
 from pysat.formula import CNF
@@ -83,14 +83,14 @@ def speed() -> Iterator[Row]:
     yield Row("`survey_propagation`", "N = 10⁵, α = 4.2, 100 updates", ours.best, "NumPy", baseline)
 
     with tempfile.TemporaryDirectory() as folder:
-        formula, path = random_formula(key(100), 10_000, 4.15), Path(folder) / "formula.cnf"
+        formula, path = random_formula(key(100), 10_000, 4.2), Path(folder) / "formula.cnf"
         io.write_cnf(formula, path)
         peer = python("-c", CADICAL, path)
         stopped = f"CaDiCaL, unfinished after {CADICAL_SECONDS} s" if peer.code < 0 else "CaDiCaL"
         versus = (
             {} if peer.code > 0 else {"peer": stopped, "peer_seconds": min(peer.seconds, CADICAL_SECONDS)}
         )
-        yield solved("`solve_sat`", "3-SAT, N = 10⁴, α = 4.15", lambda: jaxmf.solve_sat(formula), **versus)
+        yield solved("`solve_sat`", "3-SAT, N = 10⁴, α = 4.2", lambda: jaxmf.solve_sat(formula), **versus)
         formula = random_formula(key(100), 100_000, 4.15)
         yield solved("`solve_sat`", "3-SAT, N = 10⁵, α = 4.15", lambda: jaxmf.solve_sat(formula))
 

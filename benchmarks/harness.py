@@ -54,13 +54,16 @@ class Timing(NamedTuple):
 
 
 def timed(call: Callable[[], Any], repeats: int = 3) -> Timing:
-    """Time a call, waiting for its result. With `repeats=0`, `best` is the first call."""
+    """Time a call, waiting for its result. With `repeats=0`, `best` is the first call.
+
+    Quick calls are repeated for half a second, so that one disturbance cannot slow them all.
+    """
     import jax
 
     # OpenBLAS's threads spin for a while after a call, and would take the cores from what is timed next.
     time.sleep(0.25)
     seconds = []
-    for _ in range(1 + repeats):
+    while len(seconds) <= repeats or (repeats and sum(seconds[1:]) < 0.5):
         begin = time.perf_counter()
         value = jax.block_until_ready(call())
         seconds.append(time.perf_counter() - begin)

@@ -122,8 +122,8 @@ def speed() -> Iterator[Row]:
     yield from _amp()
     yield from _batches()
     yield from _gradients()
-    first = float(python("-c", FIRST_CALL).stdout)
-    case = "N = 2000, first call in a new process"
+    first = float(np.median([float(python("-c", FIRST_CALL).stdout) for _ in range(3)]))
+    case = "N = 2000, first call in a new process; median of three"
     yield Row("`recover`", case, first, target="under 3 s", met=first < 3)
     F, _, y = instance(500, 0.2, 0.6)
     with tempfile.TemporaryDirectory() as folder:
