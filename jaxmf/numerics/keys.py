@@ -1,6 +1,6 @@
 """Sources of randomness: seeds, and keys for bulk draws."""
 
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import jax
 import jax.numpy as jnp
@@ -33,9 +33,14 @@ def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
     return key_from(jax.random.bits(key, (2,), jnp.uint32))
 
 
+def is_key(value: object) -> TypeGuard[PRNGKeyArray]:
+    """Whether this is a typed JAX key, or an array of them."""
+    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
 def seed_words(seed: Seed) -> ArrayLike:
     """A whole number or a JAX key as two 32-bit words, which a compiled function takes without retracing."""
-    if isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
+    if is_key(seed):
         return jax.random.key_data(fast_key(seed))
     if isinstance(seed, jax.core.Tracer):
         return jnp.append(jnp.zeros(1, jnp.uint32), seed.astype(jnp.uint32))[-2:]
@@ -49,7 +54,7 @@ def generator(seed: Seed | np.random.Generator) -> np.random.Generator:
     """The source of random choices on the host."""
     if isinstance(seed, np.random.Generator):
         return seed
-    if isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
+    if is_key(seed):
         return np.random.default_rng(np.asarray(jax.random.key_data(seed)))
     return np.random.default_rng(_whole(seed))
 

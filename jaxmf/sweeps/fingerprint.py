@@ -14,6 +14,8 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from jaxmf.numerics.keys import is_key
+
 _MUTATORS = {"append", "extend", "update", "setdefault", "pop"}
 
 
@@ -26,7 +28,7 @@ def _describe(value: Any, seen: set[int]) -> Any:
     if isinstance(value, bool | int | float | complex | str | bytes | range | PurePath | None):
         return value
     if eqx.is_array(value):
-        if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        if is_key(value):
             value = jax.random.key_data(value)
         return value.shape, hashlib.blake2b(np.asarray(value).tobytes()).hexdigest()
     if isinstance(value, tuple | list):
