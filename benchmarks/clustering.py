@@ -13,7 +13,7 @@ import jaxmf
 from benchmarks.harness import Row, timed
 from jaxmf import priors, theory
 from jaxmf.estimators import AffinityPropagation
-from jaxmf.problems.low_rank import spiked_matrix
+from jaxmf.problems.low_rank.sweep import spiked_matrix
 
 AFFINITY, LOW_RANK = "affinity propagation", "low-rank AMP"
 RHO, SNR = 0.1, 2.0

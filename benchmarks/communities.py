@@ -12,7 +12,7 @@ from sklearn.metrics import normalized_mutual_info_score
 
 import jaxmf
 from benchmarks.harness import Row, command_row, data, python, timed
-from jaxmf.problems.block_model import detectability, overlap, planted_partition
+from jaxmf.problems.block_model.sweep import detectability, overlap, planted_partition
 
 FEATURE = "communities"
 CRITICAL = float(detectability(2, 3))
@@ -74,7 +74,7 @@ def speed() -> Iterator[Row]:
 def targets() -> Iterator[Row]:
     """A million nodes, false alarms, and published networks."""
     code = (
-        "import jaxmf; from jaxmf.problems.block_model import *;"
+        "import jaxmf; from jaxmf.problems.block_model.sweep import *;"
         "edges, truth = planted_partition(10**6, 2, 3, 0.2);"
         "print(overlap(jaxmf.communities(edges, 2, n=10**6).labels, truth))"
     )

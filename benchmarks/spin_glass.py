@@ -8,7 +8,7 @@ import numpy as np
 import jaxmf
 from benchmarks.harness import Row, timed
 from jaxmf import theory
-from jaxmf.problems.spin_glass import sk_couplings
+from jaxmf.problems.spin_glass.sweep import sk_couplings
 from jaxmf.sparse.rules import Ising
 from jaxmf.theory.population import Ensemble
 

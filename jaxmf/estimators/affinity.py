@@ -10,8 +10,8 @@ from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxmf.dense.affinity import affinity_propagation
 from jaxmf.errors import InputError
+from jaxmf.problems.affinity import affinity_propagation
 
 
 class AffinityPropagation(ClusterMixin, BaseEstimator):

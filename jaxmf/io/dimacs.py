@@ -9,10 +9,10 @@ import numpy as np
 
 from jaxmf.errors import InputError
 from jaxmf.files import atomic
+from jaxmf.graphs.network import MOST_NODES, Network
 from jaxmf.io.networks import NetworkFile, read_network
 from jaxmf.io.text import read_text
 from jaxmf.io.tokens import Tokens
-from jaxmf.problems.network import MOST_NODES, Network
 from jaxmf.sparse.formula import MOST_VARIABLES, Formula
 
 FilePath = str | PathLike[str]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxmf.errors import InputError
-from jaxmf.problems.network import Network
+from jaxmf.graphs.network import Network
 
 # Comment lines, comments after a line, and the attributes that networkx writes after an edge.
 _IGNORED = re.compile(r"^[ \t]*[#%].*|[ \t]#[ \t].*|[ \t]\{.*\}[ \t]*$", re.M)

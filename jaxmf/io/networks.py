@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxmf.errors import InputError
+from jaxmf.graphs.network import Network, as_network
 from jaxmf.io.edge_list import edge_list
 from jaxmf.io.text import read_text
-from jaxmf.problems.network import Network, as_network
 
 FilePath = str | PathLike[str]
 

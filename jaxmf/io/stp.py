@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxmf.errors import InputError
+from jaxmf.graphs.network import MOST_NODES, Network
 from jaxmf.io.tokens import Tokens
-from jaxmf.problems.network import MOST_NODES, Network
-from jaxmf.problems.steiner import SteinerProblem
+from jaxmf.problems.steiner.solver import SteinerProblem
 
 # Lines that change the problem in a way that the solver does not follow.
 UNSUPPORTED = {"A": "directed arcs", "AA": "directed arcs", "NW": "node weights", "MD": "degree limits"}

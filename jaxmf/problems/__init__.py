@@ -1,26 +1,27 @@
-"""The applications: for each, its random instances, its solver and its measures of success."""
+"""The applications, a folder each: random instances, special messages and moves, a checker and a sweep."""
 
 import importlib
 
 from jaxmf.sweeps import Problem
 from jaxmf.sweeps.parameter import require_known
 
-# Each name's module, with underscores for hyphens, holds a `PROBLEM`.
-NAMES = (
-    "compressed-sensing",
-    "seeded-sensing",
-    "glm",
-    "spin-glass",
-    "ldpc",
-    "k-sat",
-    "coloring",
-    "perceptron",
-    "block-model",
-    "low-rank",
-)
+# The registry: each name's module holds a `PROBLEM`.
+SWEEPS = {
+    "compressed-sensing": "sensing.compressed",
+    "seeded-sensing": "sensing.seeded",
+    "glm": "sensing.glm",
+    "spin-glass": "spin_glass.sweep",
+    "ldpc": "ldpc.sweep",
+    "k-sat": "k_sat.solver",
+    "coloring": "coloring.solver",
+    "perceptron": "perceptron.solver",
+    "block-model": "block_model.sweep",
+    "low-rank": "low_rank.sweep",
+}
+NAMES = tuple(SWEEPS)
 
 
 def find(name: str) -> Problem:
     """The built-in problem of this name."""
     require_known("problem", [name], NAMES)
-    return importlib.import_module(f"{__name__}.{name.replace('-', '_')}").PROBLEM
+    return importlib.import_module(f"{__name__}.{SWEEPS[name]}").PROBLEM

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxmf.numerics.arrays import inner, matmul
 from jaxmf.numerics.checks import require
-from jaxmf.solve.deadline import Deadline, in_slices
+from jaxmf.search.clock import Deadline, in_slices
 from jaxmf.solve.driver import Iteration, State, advance, start
 
 FREE = -1

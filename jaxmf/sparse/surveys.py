@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxmf.numerics.checks import require_limits
 from jaxmf.numerics.keys import Seed, generator
+from jaxmf.search.clock import Deadline
 from jaxmf.solve import Solution, Status
-from jaxmf.solve.deadline import Deadline
 from jaxmf.solve.status import ending
 from jaxmf.sparse.clause_messages import ClauseMessages
 from jaxmf.sparse.decimation import FREE, TRIVIAL, settle

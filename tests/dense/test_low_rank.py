@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from jaxmf import InputError, Status, low_rank_amp, priors, theory
-from jaxmf.problems.block_model import overlap
+from jaxmf.problems.block_model.sweep import overlap
 
 N, RHO = 1500, 0.1
 PRIOR = priors.GaussBernoulli(RHO)

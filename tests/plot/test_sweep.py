@@ -24,7 +24,7 @@ def test_the_map_has_its_lines_and_regions_either_way_up(order):
 
 
 def test_short_axes_give_curves_with_their_thresholds():
-    figure = plot.phase_diagram(jaxmf.load(Path(__file__).parents[1] / "sweeps" / "format_1.nc"))
+    figure = plot.phase_diagram(jaxmf.load(Path(__file__).parents[1] / "promises" / "format_1.nc"))
     assert [line.get_label() for line in figure.axes[0].lines] == ["alpha = 0.4", "alpha = 1.2"]
 
 

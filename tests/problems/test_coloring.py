@@ -7,7 +7,7 @@ import jaxmf
 from jaxmf import InputError, Status, color
 from jaxmf.graphs import erdos_renyi, grid
 from jaxmf.io import read_col
-from jaxmf.sparse.colorability import ColoringSearch
+from jaxmf.problems.coloring.strategy import ColoringSearch
 
 
 def proper(result, edges, q):

@@ -3,7 +3,8 @@
 import pytest
 
 import jaxmf
-from jaxmf.problems import glm, seeded_sensing
+from jaxmf.problems.sensing import glm
+from jaxmf.problems.sensing import seeded as seeded_sensing
 
 
 def success(problem, alphas, **parameters):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import jaxmf
 from jaxmf import InputError, Status
 from jaxmf.io import read_evidence, read_model
-from jaxmf.sparse.loopy import as_graph
+from jaxmf.problems.inference.loopy import as_graph
 from jaxmf.sparse.table_model import TableModel
 
 

@@ -5,9 +5,9 @@ import pytest
 import jaxmf
 from jaxmf import InputError, Status, solve_sat
 from jaxmf.io import read_cnf
-from jaxmf.problems.k_sat import random_formula
+from jaxmf.problems.k_sat.solver import random_formula
+from jaxmf.problems.k_sat.strategy import SatSearch
 from jaxmf.sparse import Formula, Schedule
-from jaxmf.sparse.satisfiability import SatSearch
 
 
 def satisfies(result, clauses):

@@ -8,12 +8,12 @@ import pytest
 from benchmarks.steiner import OPTIMA
 from jaxmf import InputError, steiner_tree
 from jaxmf.graphs import grid
+from jaxmf.graphs.network import Network
 from jaxmf.io import read_stp
-from jaxmf.problems.network import Network
-from jaxmf.problems.steiner import SteinerProblem, tree_fault
-from jaxmf.solve.deadline import Deadline
-from jaxmf.sparse.steiner.search import Guide, LocalSearch
-from jaxmf.sparse.steiner.trees import Instance
+from jaxmf.problems.steiner.solver import SteinerProblem, tree_fault
+from jaxmf.problems.steiner.strategy import Guide, LocalSearch
+from jaxmf.problems.steiner.trees import Instance
+from jaxmf.search.clock import Deadline
 
 
 def random_graph(seed, n=11, m=22, least=0):

@@ -7,11 +7,11 @@ import pytest
 import jaxmf
 from jaxmf import Status
 from jaxmf.graphs.adjacency import symmetric_matrix
-from jaxmf.problems.k_sat import random_formula
-from jaxmf.solve.deadline import Deadline
+from jaxmf.problems.coloring.messages import CLASH, ColorBeliefs
+from jaxmf.problems.k_sat.solver import random_formula
+from jaxmf.search.clock import Deadline
 from jaxmf.sparse import Formula, clause_messages, survey_propagation
 from jaxmf.sparse.clause_messages import ClauseMessages
-from jaxmf.sparse.color_messages import CLASH, ColorBeliefs
 from jaxmf.sparse.decimation import FREE, Decimated, Ending, settle
 from jaxmf.sparse.rules.survey import ColorSurvey
 

@@ -188,7 +188,7 @@ def test_a_diverged_cell_is_recorded():
 
 
 def test_results_of_format_1_open_whole():
-    stored = jaxmf.load(Path(__file__).with_name("format_1.nc"))
+    stored = jaxmf.load(Path(__file__).parents[1] / "promises" / "format_1.nc")
     assert json.loads(stored.attrs["config"])["grid"] == {"rho": [0.1, 0.6], "alpha": [0.4, 1.2]}
     assert stored.success.all("trial").values.tolist() == [[True, True], [False, True]]
     assert {"mse", "steps", "status"} <= set(stored)

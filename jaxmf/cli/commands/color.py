@@ -20,7 +20,7 @@ def command(
     """Color a graph so that neighbors differ. Colors count from 0."""
     countdown = Countdown(time_limit)
     from jaxmf.io.dimacs import read_graph
-    from jaxmf.problems.coloring import color
+    from jaxmf.problems.coloring.solver import color
     from jaxmf.solve import Status
 
     network, notes = read_graph(graph)

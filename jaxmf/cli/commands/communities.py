@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """Divide a network into groups, with the probability of each node's group."""
     from jaxmf.io.networks import read_network
-    from jaxmf.problems.community import communities
+    from jaxmf.problems.block_model.communities import communities
 
     network, notes = read_network(graph, labels=not ids)
     with blaming(graph):

@@ -34,7 +34,7 @@ def command(
     if evidence and not observed:
         note("the evidence file observes no variable")
 
-    from jaxmf.problems.inference import infer
+    from jaxmf.problems.inference.solver import infer
     from jaxmf.solve import Status
 
     result = infer(

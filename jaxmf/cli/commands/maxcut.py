@@ -19,7 +19,7 @@ def command(
     """Find a large cut; a larger one may exist."""
     countdown = Countdown(time_limit)
     from jaxmf.io.dimacs import read_gset
-    from jaxmf.problems.cut import maxcut
+    from jaxmf.problems.cut.solver import maxcut
 
     result = maxcut(*read_gset(graph), method=method, seed=seed, time_limit=countdown.left)
     cut, spins = whole_if_so(result.cut), result.as_dict()

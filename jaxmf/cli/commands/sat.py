@@ -21,7 +21,7 @@ def command(
     """Satisfy a formula. Exit status 10: satisfied; 20: proven contradictory; 0: unknown."""
     countdown = Countdown(time_limit)
     from jaxmf.io.dimacs import read_cnf
-    from jaxmf.problems.k_sat import solve_sat
+    from jaxmf.problems.k_sat.solver import solve_sat
     from jaxmf.solve import Status
 
     clauses = read_cnf(formula)

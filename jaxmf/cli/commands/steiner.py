@@ -20,7 +20,7 @@ def command(
     countdown = Countdown(time_limit)
 
     from jaxmf.io.stp import read_stp
-    from jaxmf.problems.steiner import steiner_tree
+    from jaxmf.problems.steiner.solver import steiner_tree
 
     problem = read_stp(instance)
     with blaming(instance):

@@ -1,5 +1,0 @@
-"""Affinity propagation: max-sum for the choice of exemplars (Frey and Dueck, 2007)."""
-
-from jaxmf.dense.affinity.clustering import Clustering, affinity_propagation
-
-__all__ = ["Clustering", "affinity_propagation"]

@@ -1,0 +1,1 @@
+"""Graph coloring: a user's graph, and random graphs."""

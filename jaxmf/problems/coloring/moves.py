@@ -1,0 +1,127 @@
+"""Focused search for colorings, and the peeling of nodes that need no search."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxmf.graphs.adjacency import Adjacency
+from jaxmf.numerics.scalar import get, on_host, one_kernel, over_row, put, uniform
+from jaxmf.search.focused import MOST_BREAKS, FocusedSearch, Moves, Walk, weight_of
+
+
+class Recolorings(Moves):
+    """A node in conflict draws a color, which may be its own, by the number of neighbors that have it.
+
+    The state holds each node's color, and at node × q + color that number of neighbors.
+    """
+
+    graph: Adjacency
+    q: Any
+
+    def violated(self, state: Any, item: Array) -> Array:
+        return get(state[1], item * self.q + get(state[0], item)) > 0
+
+    def repair(self, walk: Walk, item: Array, weights: Array) -> Walk:
+        (colors, seen), q = walk.state, self.q
+        fewest = jax.lax.fori_loop(
+            1, q, lambda c, low: jnp.minimum(low, get(seen, item * q + c)), get(seen, item * q)
+        )
+
+        def consider(color: Array, carry: Any) -> Any:
+            counter, total, chosen, _ = carry
+            weight = weight_of(weights, get(seen, item * q + color) - fewest)
+            counter, u = uniform(counter)
+            chosen = jnp.where(u * (total + weight) <= weight, color, chosen)
+            return counter, total + weight, chosen, get(colors, item)
+
+        zero = jnp.int32(0)
+        counter, _, new, old = jax.lax.fori_loop(0, q, consider, (walk.counter, jnp.float32(0), zero, zero))
+        painted = put(colors, item, new)
+
+        def tell(place: Array, carry: Any) -> Any:
+            seen, suspects = carry
+            other = get(self.graph.neighbors, place)
+            seen = put(seen, other * q + old, get(seen, other * q + old) - 1)
+            seen = put(seen, other * q + new, get(seen, other * q + new) + 1)
+            return seen, suspects.add(other, get(painted, other) == new)
+
+        told, suspects = over_row(self.graph.starts, item, tell, (seen, walk.suspects), due=new != old)
+        return Walk((painted, told), suspects, counter)
+
+
+class ColorSearch(FocusedSearch):
+    """A search on a symmetric CSR matrix, from `coloring`; negative entries start at random."""
+
+    def __init__(self, matrix: Any, q: int, coloring: np.ndarray, rng: np.random.Generator) -> None:
+        graph, n = Adjacency.of(matrix), len(coloring)
+        coloring = np.where(coloring < 0, rng.integers(q, size=n), coloring).astype(np.int32)
+        rows = np.arange(n) * q
+        places = np.repeat(rows, np.diff(graph.starts)) + coloring[graph.neighbors]
+        seen = np.bincount(places, minlength=n * q).astype(np.int32)
+        super().__init__(Recolorings(graph, np.int32(q)), (coloring, seen), seen[rows + coloring] > 0, rng)
+        self._n = n
+
+    @property
+    def coloring(self) -> np.ndarray:
+        """The current colors."""
+        return self.state[0][: self._n]
+
+
+def color_weights(noise: float) -> np.ndarray:
+    """Each further conflict makes a color less likely by the factor `noise`."""
+    return noise ** np.arange(MOST_BREAKS + 1.0)
+
+
+def peel(matrix: Any, q: int) -> np.ndarray:
+    """Nodes in an order in which each has fewer than q neighbors among the later ones and the rest."""
+    graph = Adjacency.of(matrix)
+    degrees = np.diff(graph.starts)
+    state = (np.argsort(degrees >= q, kind="stable").astype(np.int32), degrees, np.int32((degrees < q).sum()))
+    if not state[2]:
+        return state[0][:0]
+    order, _, size = _peel(*on_host((state, graph, np.int32(q))))
+    return np.asarray(order)[: int(size)]
+
+
+def extend(matrix: Any, coloring: np.ndarray, peeled: np.ndarray) -> np.ndarray:
+    """Give the peeled nodes, last first, the lowest color that no neighbor has. They hold −1 before."""
+    if not len(peeled):
+        return coloring
+    state = (coloring.astype(np.int32), np.full(len(coloring) + 2, -1, np.int32))
+    done = _extend(*on_host((state, Adjacency.of(matrix), peeled[::-1], np.int32(len(peeled)))))
+    return np.array(done[0])[: len(coloring)]
+
+
+@one_kernel
+def _peel(state: Any, graph: Adjacency, q: Array) -> Any:
+    def loosen(place: Array, state: Any) -> Any:
+        order, degrees, size = state
+        other = get(graph.neighbors, place)
+        degrees = put(degrees, other, get(degrees, other) - 1)
+        return put(order, size, other), degrees, size + (get(degrees, other) == q - 1)
+
+    def remove(carry: Any) -> Any:
+        head, node, state = carry
+        state = over_row(graph.starts, node, loosen, state)
+        return head + 1, get(state[0], head + 1), state
+
+    return jax.lax.while_loop(lambda carry: carry[0] < carry[2][2], remove, (0, state[0][0], state))[2]
+
+
+@one_kernel
+def _extend(state: Any, graph: Adjacency, order: Array, count: Array) -> Any:
+    def paint(step: Array, state: Any) -> Any:
+        colors, stamps = state
+        node = get(order, step)
+
+        def stamp(place: Array, stamps: Array) -> Array:
+            return put(stamps, get(colors, get(graph.neighbors, place)) + 1, node)
+
+        stamps = over_row(graph.starts, node, stamp, stamps)
+        color = jax.lax.while_loop(lambda c: get(stamps, c + 1) == node, lambda c: c + 1, jnp.int32(0))
+        return put(colors, node, color), stamps
+
+    return jax.lax.fori_loop(0, count, paint, state)

@@ -1,0 +1,1 @@
+"""Large cuts, and low-energy states of spin glasses."""

@@ -1,0 +1,1 @@
+"""Marginals, log Z and the most probable configuration of a user's model."""

@@ -1,0 +1,141 @@
+"""Marginals, log Z and the most probable configuration of a model: exact where that is affordable."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxmf.errors import InputError
+from jaxmf.graphs import FactorGraph
+from jaxmf.numerics.checks import require_choice
+from jaxmf.numerics.keys import Seed
+from jaxmf.numerics.machine import device_memory
+from jaxmf.problems.inference import loopy
+from jaxmf.solve import Solution, Status
+from jaxmf.solve.status import ending
+from jaxmf.sparse import junction_tree
+from jaxmf.sparse.elimination import find_order
+from jaxmf.sparse.table_model import Reduced, TableModel, reduce_model
+
+TASKS, METHODS = ("mar", "pr", "map"), ("auto", "exact", "loopy")
+BUDGET = 300_000_000
+# The clique's own table, and its message and scratch at half the size each.
+BYTES_PER_ENTRY = 16
+
+
+class Inference(Solution):
+    """The result of `infer`. Where Z = 0, the status is a contradiction and there is only `log_z`.
+
+    Attributes:
+        exact: Whether the answer is exact, rather than loopy BP's approximation.
+        log_z: The logarithm of the total weight of the configurations that agree with the evidence.
+        marginals: For the task `"mar"`, each variable's distribution.
+        assignment: For the task `"map"`, a state per variable.
+        log_weight: The logarithm of that configuration's weight.
+    """
+
+    exact: bool
+    log_z: float
+    marginals: list[np.ndarray] | None = None
+    assignment: np.ndarray | None = None
+    log_weight: float | None = None
+
+    @property
+    def log10_z(self) -> float:
+        """`log_z` to base 10, as the UAI formats give it."""
+        return self.log_z / math.log(10)
+
+
+_IMPOSSIBLE = Inference(exact=True, log_z=-math.inf, **ending(Status.CONTRADICTION, 0))
+
+
+def infer(
+    model: TableModel | FactorGraph,
+    evidence: Mapping[int, int] | None = None,
+    *,
+    task: str = "mar",
+    method: str = "auto",
+    budget: float = BUDGET,
+    starts: int = 8,
+    seed: Seed = 0,
+    max_steps: int = 2000,
+    tol: float = 1e-8,
+) -> Inference:
+    """Solve a model on the host, in double precision.
+
+    Args:
+        model: What `io.read_model` returned, or a factor graph.
+        evidence: Observed states, as {variable: state}.
+        task: `"mar"` for marginals, `"pr"` for log Z alone, or `"map"` for a most probable configuration.
+        method: `"exact"` uses a junction tree, `"loopy"` BP, and `"auto"` the first if it fits the budget.
+        budget: The most table entries in all the cliques of the junction tree.
+        starts: How many times loopy BP starts.
+        seed: Decides its random starts.
+        max_steps: The most steps from each start.
+        tol: Its tolerance; see `bp`.
+    """
+    require_choice("task", task, TASKS)
+    require_choice("method", method, METHODS)
+    if starts < 1 or not budget >= 0:
+        raise InputError("starts must be at least 1, and the budget at least 0")
+    if not isinstance(model, TableModel | FactorGraph):
+        raise InputError(f"expected a factor graph or a model from io.read_model, got {type(model).__name__}")
+    model = loopy.as_tables(model) if isinstance(model, FactorGraph) else model
+    if (reduced := reduce_model(model, evidence or {})) is None:
+        return _IMPOSSIBLE
+    budget = min(budget, device_memory() / BYTES_PER_ENTRY)
+    if (method != "loopy" or not len(reduced.free)) and (order := find_order(reduced.model, budget)):
+        result = _exact(reduced.model, order.variables, task)
+    elif method == "exact":
+        raise InputError(f"found no junction tree within the budget of {budget:.3g} table entries")
+    else:
+        result = _loopy(reduced.model, task, starts, seed, max_steps, tol)
+    return _IMPOSSIBLE if result.log_z == -math.inf else _restored(result, reduced, model)
+
+
+def _exact(model: TableModel, order: list[int], task: str) -> Inference:
+    log_z, marginals = junction_tree.sum_product(model, order, marginals=task == "mar")
+    weight, states = junction_tree.max_product(model, order) if task == "map" else (None, None)
+    return Inference(
+        exact=True,
+        log_z=log_z,
+        marginals=marginals,
+        assignment=states,
+        log_weight=weight,
+        **ending(Status.CONVERGED, 0),
+    )
+
+
+def _loopy(model: TableModel, task: str, starts: int, seed: Seed, max_steps: int, tol: float) -> Inference:
+    with jax.enable_x64(True):
+        graph = loopy.as_graph(model)
+        sums = loopy.best_of_starts(graph, False, starts, seed, max_steps, tol)
+        run = loopy.best_of_starts(graph, True, starts, seed, max_steps, tol) if task == "map" else sums
+    answer: dict[str, Any] = {}
+    if task == "map":
+        answer = {"assignment": np.asarray(run.assignment), "log_weight": float(run.log_z)}
+    elif task == "mar":
+        answer = {"marginals": [row[:count] for row, count in zip(sums.marginals, model.states, strict=True)]}
+    return Inference(run.status, run.steps, run.residual, False, float(sums.log_z), **answer)
+
+
+def _restored(result: Inference, reduced: Reduced, model: TableModel) -> Inference:
+    """A result on the reduced model, in terms of the original."""
+    result = dataclasses.replace(result, log_z=result.log_z + reduced.log_scale)
+    if result.marginals is not None:
+        found = dict(zip(reduced.free.tolist(), result.marginals, strict=True))
+        marginals = [np.zeros(count) for count in model.states]
+        for variable, domain in enumerate(reduced.domains):
+            marginals[variable][domain] = found.get(variable, 1)
+        return dataclasses.replace(result, marginals=marginals)
+    if result.assignment is not None and result.log_weight is not None:
+        ranks = np.zeros(len(model.states), np.int64)
+        ranks[reduced.free] = result.assignment
+        states = np.array([domain[rank] for domain, rank in zip(reduced.domains, ranks, strict=True)])
+        return dataclasses.replace(
+            result, assignment=states, log_weight=result.log_weight + reduced.log_scale
+        )
+    return result

@@ -1,0 +1,1 @@
+"""Spin glasses against temperature, field and bias."""

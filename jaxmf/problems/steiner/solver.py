@@ -1,0 +1,189 @@
+"""Steiner trees on users' graphs, and a check of the answer that shares no code with the search."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from jaxmf.errors import InputError
+from jaxmf.graphs.network import Network, as_network
+from jaxmf.numerics.checks import require_whole
+from jaxmf.numerics.keys import Seed
+from jaxmf.problems.steiner.strategy import search
+from jaxmf.problems.steiner.trees import Instance, adjacency
+from jaxmf.search.clock import Deadline
+from jaxmf.solve import Solution, Status
+from jaxmf.solve.status import ending
+
+
+class SteinerProblem(NamedTuple):
+    """A network with a weight per edge and a prize per node. A terminal's prize is ∞."""
+
+    network: Network
+    weights: np.ndarray
+    prizes: np.ndarray
+
+
+class SteinerTree(Solution):
+    """A valid tree: the cheapest that was found, which need not be the cheapest there is.
+
+    `converged` means that further rounds brought no gain, so that the seed alone decided the result;
+    otherwise time ran out first. `steps` counts the rounds that were begun.
+
+    Attributes:
+        nodes: Its nodes.
+        edges: Its edges, as pairs of nodes. Of parallel edges, the lightest is meant.
+        cost: `weight` plus `forgone`.
+        weight: The total weight of its edges.
+        forgone: The total prize of the nodes that it leaves out.
+    """
+
+    nodes: list[Hashable]
+    edges: list[tuple[Hashable, Hashable]]
+    cost: float
+    weight: float
+    forgone: float
+
+    def subgraph(self, graph: Any, weight: str = "weight") -> Any:
+        """The tree as a networkx graph, with the attributes that its nodes and edges have in `graph`."""
+        import networkx as nx
+
+        tree = nx.Graph()
+        tree.add_nodes_from((node, graph.nodes[node]) for node in self.nodes)
+        for u, v in self.edges:
+            parallel = graph[u][v].values() if graph.is_multigraph() else [graph[u][v]]
+            tree.add_edges_from([(u, v, min(parallel, key=lambda data: data.get(weight, 1)))])
+        return tree
+
+
+def steiner_tree(
+    graph: Any,
+    terminals: Iterable[Hashable] = (),
+    *,
+    weight: str | None = "weight",
+    prizes: Mapping[Hashable, float] | str | None = None,
+    seed: Seed = 0,
+    time_limit: float | None = 60.0,
+    patience: int = 6,
+    depth: int | None = None,
+) -> SteinerTree:
+    """A cheap tree that joins the terminals. Its cost is its edges' weight plus the prizes it leaves out.
+
+    Args:
+        graph: An undirected networkx graph, or a `SteinerProblem` such as `jaxmf.io.stp.read_stp` returns.
+        terminals: The nodes that the tree must hold.
+        weight: The edges' attribute that holds their weight; 1 where it is missing, or if this is None.
+        prizes: What each node is worth, as a mapping or as the name of the nodes' attribute.
+        seed: Seed of the random choices.
+        time_limit: Stop after about this many seconds, or never if None. With 0, the first tree is returned.
+        patience: Stop once this many rounds in a row have gained nothing.
+        depth: The most edges from the root to a node in max-sum; by default it suits the first tree.
+    """
+    deadline = Deadline(time_limit)
+    if depth is not None:
+        require_whole("depth", depth, 1)
+    problem = graph if isinstance(graph, SteinerProblem) else _from_networkx(graph, weight)
+    problem = _with_prizes(problem, graph, terminals, prizes)
+    (names, ends), weights = problem.network, problem.weights
+
+    prize, worth, rounds, timed_out = np.where(problem.prizes < np.inf, problem.prizes, 0), -np.inf, 0, False
+    for members, links in _components(problem):
+        if prize[members].sum() <= worth or (timed_out := worth > -np.inf and deadline.passed):
+            break
+        instance = Instance(np.searchsorted(members, ends[links]), weights[links], problem.prizes[members])
+        tree, begun, timed_out = search(instance, deadline, seed, patience, depth)
+        rounds += begun
+        if (gain := prize[members].sum() - tree.cost) > worth:
+            nodes, edges, worth = members[tree.nodes], np.sort(links[instance.source[tree.edges]]), gain
+    if fault := tree_fault(problem, nodes, edges):
+        raise RuntimeError(f"the search returned no valid tree: {fault}")
+    total, forgone = float(weights[edges].sum()), float(np.delete(problem.prizes, nodes).sum())
+    pairs = [(names[u], names[v]) for u, v in ends[edges].tolist()]
+    return SteinerTree(
+        nodes=[names[i] for i in nodes.tolist()],
+        edges=pairs,
+        cost=total + forgone,
+        weight=total,
+        forgone=forgone,
+        **ending(Status.MAX_STEPS if timed_out else Status.CONVERGED, rounds),
+    )
+
+
+def tree_fault(problem: SteinerProblem, nodes: np.ndarray, edges: np.ndarray) -> str | None:
+    """Why these nodes and edges, given by position, are not a tree that holds the terminals; else None."""
+    leader = {node: node for node in nodes.tolist()}
+
+    def find(node: int) -> int:
+        while leader[node] != node:
+            leader[node] = leader[leader[node]]
+            node = leader[node]
+        return node
+
+    for u, v in problem.network.edges[edges].tolist():
+        if u not in leader or v not in leader:
+            return "an edge leaves the tree's nodes"
+        if find(u) == find(v):
+            return "it has a cycle"
+        leader[find(u)] = find(v)
+    if len(edges) != len(leader) - 1:
+        return "it is not connected"
+    missing = np.isinf(np.delete(problem.prizes, nodes)).any()
+    return "a terminal is missing" if missing else None
+
+
+def _amounts(values: Sequence[Any], what: str, owners: Iterable[Any]) -> np.ndarray:
+    """Finite numbers ≥ 0, or an error that names the first owner whose value is not one."""
+    amounts = np.array([value if hasattr(value, "__float__") else np.nan for value in values], float)
+    if not (good := (amounts >= 0) & (amounts < np.inf)).all():
+        owner, value = list(owners)[int(good.argmin())], values[int(good.argmin())]
+        raise InputError(f"the {what} {owner!r} must be a finite number, at least 0, got {value!r}")
+    return amounts
+
+
+def _from_networkx(graph: Any, weight: str | None) -> SteinerProblem:
+    if not hasattr(graph, "adj"):
+        raise InputError(f"expected a networkx graph, got {type(graph).__name__}")
+    if graph.is_directed():
+        raise InputError("the graph is directed; convert it with to_undirected()")
+    values = [data.get(weight, 1) for *_, data in graph.edges(data=True)]
+    return SteinerProblem(
+        as_network(graph), _amounts(values, "weight of edge", graph.edges()), np.zeros(len(graph))
+    )
+
+
+def _with_prizes(
+    problem: SteinerProblem,
+    graph: Any,
+    terminals: Iterable[Hashable],
+    prizes: Mapping[Hashable, float] | str | None,
+) -> SteinerProblem:
+    given = dict(graph.nodes(data=prizes, default=0) if isinstance(prizes, str) else prizes or {})
+    required, values = list(terminals), problem.prizes.copy()
+    place = {node: i for i, node in enumerate(problem.network.nodes)} if given or required else {}
+    for node in (*required, *given):
+        if node not in place:
+            raise InputError(f"node {node!r} is not in the graph")
+    values[[place[node] for node in given]] += _amounts(list(given.values()), "prize of node", given)
+    values[[place[node] for node in required]] = np.inf
+    if not values.any():
+        raise InputError("there are no terminals and no prizes")
+    return problem._replace(prizes=values)
+
+
+def _components(problem: SteinerProblem) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The nodes and edges of the terminals' component or, without terminals, of each one, richest first."""
+    names, ends = problem.network
+    part = csgraph.connected_components(adjacency(ends, np.ones(len(ends)), len(names)), directed=False)[1]
+    terminals = np.flatnonzero(problem.prizes == np.inf)
+    if len(apart := terminals[part[terminals] != part[terminals[:1]]]):
+        first, second = names[int(terminals[0])], names[int(apart[0])]
+        raise InputError(
+            f"no path joins the terminals {first!r} and {second!r}: they lie in different components"
+        )
+    nodes, edges = (np.argsort(owners, kind="stable") for owners in (part, part[ends[:, 0]]))
+    node_bounds, edge_bounds = (
+        np.searchsorted(owners, np.arange(part.max() + 2)) for owners in (part[nodes], part[ends[edges, 0]])
+    )
+    for k in part[terminals[:1]] if len(terminals) else np.argsort(-np.bincount(part, problem.prizes)):
+        yield nodes[node_bounds[k] : node_bounds[k + 1]], edges[edge_bounds[k] : edge_bounds[k + 1]]

@@ -1,1 +1,0 @@
-"""Local search, which finishes what message passing starts."""

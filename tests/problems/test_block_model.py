@@ -1,0 +1,131 @@
+import json
+
+import networkx as nx
+import numpy as np
+import pytest
+from sklearn.metrics import normalized_mutual_info_score
+
+import jaxmf
+from jaxmf import InputError, Status, communities
+from jaxmf.io import read_network
+from jaxmf.problems.block_model.sweep import PROBLEM, detectability, overlap, planted_partition
+
+N = 10_000
+CRITICAL = float(detectability(2, 3))
+
+
+def two_cliques():
+    return nx.relabel_nodes(nx.barbell_graph(6, 0), dict(enumerate("αβγδεζабвгде")))
+
+
+@pytest.mark.accelerator
+@pytest.mark.parametrize("epsilon", [0.8 * CRITICAL, 1 / (0.8 * CRITICAL)])
+def test_groups_are_found_and_learned_just_above_the_threshold(epsilon):
+    edges, truth = planted_partition(N, 2, 3, epsilon)
+    found = communities(edges, n=N)
+    assert found.converged and found.detected and found.groups == 2
+    assert (score := overlap(found.labels, truth)) > 0.3
+    assert found.affinity[0, 1] / found.affinity[0, 0] == pytest.approx(epsilon, rel=0.15)
+    assert found.probabilities.max(1).mean() == pytest.approx((1 + score) / 2, abs=0.04)
+
+
+def test_below_the_threshold_it_says_that_there_is_no_structure():
+    edges, truth = planted_partition(N, 2, 3, 1.4 * CRITICAL)
+    free, forced = communities(edges, n=N), communities(edges, 2, n=N)
+    assert not free.detected and free.groups == 1
+    assert not forced.detected and (forced.probabilities == 0.5).all()
+    assert overlap(forced.labels, truth) < 0.05
+
+
+def test_small_cliques_do_not_hide_the_large_groups():
+    edges, truth = planted_partition(N, 2, 3, 0.6 * CRITICAL)
+    cliques = [np.array(nx.complete_graph(6).edges) + N + 6 * i for i in range(3)]
+    assert overlap(communities(np.concatenate([edges, *cliques]), 2).labels[:N], truth) > 0.5
+
+
+def test_the_number_of_groups_is_chosen():
+    edges, truth = planted_partition(900, 3, 10, 0.1)
+    found = communities(edges)
+    assert found.groups == 3 and overlap(found.labels, truth) > 0.95
+    np.testing.assert_allclose(found.probabilities.sum(1), 1, atol=1e-5)
+
+
+def test_every_form_of_a_graph_gives_the_same_groups():
+    graph = two_cliques()
+    found = communities(graph)
+    assert {found.as_dict()[name] for name in "αβγδεζ"} == {1 - found.as_dict()[name] for name in "абвгде"}
+    edges = np.array(nx.convert_node_labels_to_integers(graph).edges())
+    untidy = np.concatenate([edges, edges[:, ::-1], [[3, 3]]])
+    for form in (edges, untidy, nx.to_scipy_sparse_array(graph), nx.MultiDiGraph(graph)):
+        np.testing.assert_array_equal(communities(form).probabilities, found.probabilities)
+    graph.add_node("alone")
+    np.testing.assert_array_equal(communities(graph).probabilities[:-1], found.probabilities)
+
+
+def test_without_degree_correction_degrees_are_evidence():
+    graph = nx.karate_club_graph()
+    hubs = np.array([degree > 8 for _, degree in graph.degree()])
+    assert overlap(communities(graph, 2, degree_corrected=False).labels, hubs) == 1
+    assert overlap(communities(graph, 2).labels, [club for _, club in graph.nodes(data="club")]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "graph", [nx.empty_graph(3), nx.path_graph(2), nx.complete_graph(9), nx.cycle_graph(9)]
+)
+def test_featureless_graphs_have_one_group(graph):
+    found = communities(graph)
+    assert found.converged and not found.detected and not found.labels.any()
+
+
+def test_a_fit_that_is_cut_short_says_so():
+    assert communities(two_cliques(), max_steps=1).status == Status.MAX_STEPS
+
+
+@pytest.mark.parametrize(
+    ("graph", "options", "cause"),
+    [
+        (np.ones((3, 3)), {}, "shape"),
+        ([[0, -1]], {}, "whole numbers"),
+        ([["a", "b"]], {}, "networkx"),
+        ([[0, 10**12]], {}, "below"),
+        ([[0, 5]], {"n": 3}, "node 5"),
+        ([[0, 1]], {"groups": 3}, "groups"),
+        (nx.Graph(), {}, "no nodes"),
+    ],
+)
+def test_bad_input_names_its_cause(graph, options, cause):
+    with pytest.raises(InputError, match=cause):
+        communities(graph, **options)
+
+
+def test_the_command_names_nodes_as_the_file_does(cli, tmp_path):
+    nx.write_edgelist(two_cliques(), path := tmp_path / "graph.txt")
+    done = cli("communities", path, "--json")
+    labels = json.loads(done.stdout)["labels"]
+    assert done.returncode == 0 and labels["α"] == labels["β"] != labels["б"]
+    assert cli("communities", path, "--max-steps", 1).returncode == 1
+    path.write_text("a b\nb c\n")
+    done = cli("communities", path, "--json")
+    assert json.loads(done.stdout)["status"] == "no_structure" and "no detectable structure" in done.stderr
+
+
+def test_the_sweep_finds_groups_up_to_its_threshold():
+    grid = {"epsilon": [0.7 * CRITICAL, 1.4 * CRITICAL]}
+    results = jaxmf.sweep("block-model", grid=grid, parameters={"n": 4000}, trials=1)
+    assert results.success.values.ravel().tolist() == [True, False]
+    (degree,) = PROBLEM.thresholds("degree", {"groups": 2, "epsilon": CRITICAL}).values()
+    assert degree == pytest.approx(3)
+
+
+def test_political_blogs(data):
+    network = read_network(data / "networks/polblogs.edges").network
+    published = dict(line.split() for line in (data / "networks/polblogs.clusters").read_text().splitlines())
+    same = communities(network, 2).labels == [int(published[node]) for node in network.nodes]
+    assert max(same.mean(), 1 - same.mean()) >= 0.94
+
+
+@pytest.mark.parametrize("name", ["football.gml", "football_616.gml"])
+def test_college_football(data, name):
+    published = dict(nx.read_gml(data / "networks/football.gml").nodes(data="value"))
+    found = communities(read_network(data / "networks" / name).network, 12)
+    assert normalized_mutual_info_score([published[node] for node in found.nodes], found.labels) >= 0.88
