@@ -9,13 +9,18 @@ import psutil
 from jaxmf.errors import InputError
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+# Bytes assumed of an accelerator that reports no limit.
+SMALLEST_ACCELERATOR = 8 * 10**9
 
 
 def device_memory() -> int:
     """Bytes that one local device may hold. CPU devices share the host's memory."""
-    stats = jax.local_devices()[0].memory_stats()
+    device = jax.local_devices()[0]
+    stats = device.memory_stats()
     if stats and "bytes_limit" in stats:
         return int(stats["bytes_limit"])
+    if device.platform != "cpu":
+        return SMALLEST_ACCELERATOR
     total = psutil.virtual_memory().total
     if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
         total = min(total, int(limit))
@@ -31,8 +36,11 @@ def require_memory(what: str, size: float) -> None:
 
 
 def on_cpu() -> bool:
-    """Whether JAX computes on the CPU, where the fastest form of a loop often differs."""
-    return jax.default_backend() == "cpu"
+    """Whether to take the paths that are tuned for a CPU: as JAXMF_TUNE_FOR says, else by the device."""
+    kind = os.environ.get("JAXMF_TUNE_FOR", "").strip().lower()
+    if kind not in ("", "cpu", "gpu"):
+        raise InputError(f"JAXMF_TUNE_FOR must be cpu or gpu, got {kind!r}")
+    return (kind or jax.default_backend()) == "cpu"
 
 
 def cores() -> int:
