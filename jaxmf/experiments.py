@@ -102,6 +102,9 @@ def resolve(settings: Mapping[str, Any]) -> tuple[Problem, Config]:
         settings.get("grid", {}),
         settings.get("parameters", {}),
     )
+    for section, table in (("grid", grid), ("parameters", parameters)):
+        if not isinstance(table, Mapping):
+            raise SettingError(section, f"{section} must be a table of names and values, got {table!r}")
     if isinstance(problem, str):
         problem = problems.find(problem)
     elif callable(problem):
@@ -109,5 +112,6 @@ def resolve(settings: Mapping[str, Any]) -> tuple[Problem, Config]:
         parameters = problem.settings
     elif not isinstance(problem, Problem):
         raise SettingError("problem", f"problem must be set to one of {', '.join(problems.NAMES)}")
+    problem, parameters = problem.configured(grid, parameters)
     trials, seed = settings.get("trials", 1), settings.get("seed", 0)
     return problem, Config.checked(problem.name, problem.parameters, grid, parameters, trials, seed)

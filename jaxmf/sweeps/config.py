@@ -34,10 +34,7 @@ class Config:
         cls, problem: str, known: Mapping[str, Parameter], grid: Any, parameters: Any, trials: Any, seed: Any
     ) -> "Config":
         """Check a user's settings against the `known` parameters, and fill in the defaults."""
-        for section, table in (("grid", grid), ("parameters", parameters)):
-            if not isinstance(table, Mapping):
-                raise SettingError(section, f"{section} must be a table of names and values, got {table!r}")
-            require_known("parameter", table, known)
+        require_known("parameter", [*grid, *parameters], known)
         for name in grid.keys() & parameters.keys():
             raise SettingError(name, f"{name} is both an axis and a fixed parameter")
         trials = int(_COUNT.check("trials", trials))

@@ -25,15 +25,7 @@ class FunctionProblem(Problem):
     def __init__(
         self, function: Callable[..., Any], grid: Mapping[str, Any], given: Mapping[str, Any]
     ) -> None:
-        _check_signature(function, [*grid, *given])
-        given = {
-            name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()
-        }
-        self.settings = {name: value for name, value in given.items() if isinstance(value, Value)}
-        objects = {name: value for name, value in given.items() if name not in self.settings}
-        self._function = functools.partial(function, **objects)
-        self.parameters = {name: Parameter(_example(name, axis)) for name, axis in grid.items()}
-        self.parameters |= {name: Parameter(value) for name, value in self.settings.items()}
+        self._function, self.parameters, self.settings = bind(function, grid, given, keyed=True)
         # The name holds a digest of the code, so that an edited function is a changed configuration.
         self.name = f"{getattr(function, '__name__', type(function).__name__)}@{fingerprint(self._function)}"
 
@@ -53,6 +45,30 @@ class FunctionProblem(Problem):
         return super().split(batch, plan)
 
 
+def bind(
+    function: Callable[..., Any], grid: Mapping[str, Any], given: Mapping[str, Any], keyed: bool = False
+) -> tuple[Callable[..., Any], dict[str, Parameter], dict[str, Value]]:
+    """Check that a user's function takes these settings, and read their types off their values.
+
+    Args:
+        function: It takes its parameters by name.
+        grid: The unchecked axes that are meant for it.
+        given: The fixed values that are meant for it.
+        keyed: Whether it takes a key first.
+
+    Returns:
+        The function with the values that cannot be stored, such as arrays and priors, bound to it; a
+        `Parameter` for each other name; and the rest of `given`.
+    """
+    _check_signature(function, [*grid, *given], keyed)
+    given = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
+    settings = {name: value for name, value in given.items() if isinstance(value, Value)}
+    objects = {name: value for name, value in given.items() if name not in settings}
+    examples = {name: _example(name, axis) for name, axis in grid.items()} | settings
+    parameters = {name: Parameter(value) for name, value in examples.items()}
+    return functools.partial(function, **objects), parameters, settings
+
+
 def _example(name: str, axis: Any) -> Value:
     values = [value.item() if isinstance(value, np.generic) else value for value in axis_values(name, axis)]
     if not isinstance(values[0], Value):
@@ -60,17 +76,16 @@ def _example(name: str, axis: Any) -> Value:
     return next((value for value in values if isinstance(value, float)), values[0])
 
 
-def _check_signature(function: Callable[..., Any], names: list[str]) -> None:
+def _check_signature(function: Callable[..., Any], names: list[str], keyed: bool) -> None:
     if "trial" in names:
         raise SettingError(
             "trial", "a parameter cannot be named 'trial', which is the results' last dimension"
         )
     signature = inspect.signature(function)
     if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
-        require_known("parameter", names, list(signature.parameters)[1:])
+        require_known("parameter", names, list(signature.parameters)[keyed:])
     try:
-        signature.bind(None, **dict.fromkeys(names))
+        signature.bind(*[None] * keyed, **dict.fromkeys(names))
     except TypeError as error:
-        raise SettingError(
-            "parameters", f"the function must take a key, then its parameters: {error}"
-        ) from None
+        wanted = "a key, then its parameters" if keyed else "its parameters by name"
+        raise SettingError("parameters", f"the function must take {wanted}: {error}") from None

@@ -54,6 +54,29 @@ class Problem:
         """
         return {}
 
+    def configured(
+        self, grid: Mapping[str, Any], parameters: Mapping[str, Any]
+    ) -> tuple["Problem", Mapping[str, Any]]:
+        """The problem to run with a user's unchecked settings, and those of `parameters` that it stores.
+
+        A problem made of a user's function learns its parameters here; see `sweeps.function.bind`.
+        """
+        return self, parameters
+
+    def predictions(self, config: Config) -> Mapping[str, np.ndarray]:
+        """What theory expects in each cell: name → array of `config.shape`, stored with no `trial`.
+
+        Curves of an outcome `X` are drawn on top of `theory_X`. This runs in a thread, beside the chunks.
+        """
+        return {}
+
+    def probe(self, config: Config) -> Mapping[str, np.ndarray]:
+        """A few cheap numbers that change if the problem's code does, and not with the number of trials.
+
+        They are stored, and a sweep resumes or is refined only if they come out the same, up to rounding.
+        """
+        return {}
+
     def plan(self, config: Config) -> Plan:
         """Choices made for this device that decide the instances. They are stored, and kept on resuming."""
         return {}
