@@ -45,6 +45,26 @@ class Channel(Parametrized):
         """Measurements of `z`."""
         raise InputError(f"{type(self).__name__} has no way to sample")
 
+    def hides_sign(self, y: Inexact[Array, " m"], omega: Inexact[Array, ""]) -> ArrayLike:
+        """Whether these measurements of a z of about the size of `omega` are as likely for −z, or its phases.
+
+        Then x is known only up to that symmetry, and ω = 0 is a fixed point that a solver must be led from.
+        """
+        if self.is_additive:
+            return False
+        v, turn = jnp.abs(omega) ** 2, 0.6 + 0.8j if jnp.iscomplexobj(omega) else -1
+        plain, turned = (self.log_z(y, jnp.full(y.shape, z), v) for z in (omega, turn * omega))
+        return jnp.allclose(plain, turned, rtol=1e-4, atol=1e-4)
+
+    def spectral_weights(self, y: Inexact[Array, " m"], omega: Inexact[Array, ""]) -> Float[Array, " m"]:
+        """T(y) for a start from the top eigenvector of Fᴴ diag(T) F, for z of about the size of `omega`.
+
+        The best T is 1 − E|z|² / E[|z|² | y]; the offset bounds it below, so that Lanczos converges.
+        """
+        v = jnp.abs(omega) ** 2
+        excess = v * self.score(y, jnp.zeros(y.shape, omega.dtype), v).dg
+        return excess / (excess + 1.2)
+
     def check(self, y: ArrayLike) -> None:
         """Raise `InputError` if `y` is concrete and holds a value that the channel cannot give."""
         REAL.check("y", y)

@@ -33,6 +33,9 @@ def _logistic_as_gaussians() -> tuple[np.ndarray, np.ndarray]:
 
 
 class _Binary(Channel):
+    def hides_sign(self, y: Float[Array, " m"], omega: Float[Array, ""]) -> ArrayLike:
+        return False
+
     def check(self, y: ArrayLike) -> None:
         require("y", y, lambda y: (y == 1) | (y == -1), f"−1 or +1 for the {type(self).__name__} channel")
 

@@ -24,13 +24,8 @@ class Abs(Channel):
     def sample(self, key: PRNGKeyArray, z: Inexact[Array, "*m"]) -> Array:
         return jnp.abs(add_noise(key, z, self.var))
 
-    def spectral_weights(self, y: Inexact[Array, " m"]) -> Float[Array, " m"]:
-        """T(y) for a start from the top eigenvector of Fᴴ diag(T) F, since ω = 0 is a fixed point.
-
-        The best T is 1 − E y² / y²; the offset bounds it below, so that power iteration converges.
-        """
-        power = abs2(y) / jnp.maximum(jnp.mean(abs2(y)), jnp.finfo(y.dtype).tiny)
-        return (power - 1) / (power + 0.2)
+    def hides_sign(self, y: Inexact[Array, " m"], omega: Inexact[Array, ""]) -> ArrayLike:
+        return True
 
     def check(self, y: ArrayLike) -> None:
         NONNEGATIVE.check("y, a magnitude,", y)

@@ -47,6 +47,9 @@ class Quantized(Channel):
     def sample(self, key: PRNGKeyArray, z: Float[Array, "*m"]) -> Array:
         return jnp.digitize(add_noise(key, z, self.var), self.edges).astype(z.dtype)
 
+    def hides_sign(self, y: Float[Array, " m"], omega: Float[Array, ""]) -> ArrayLike:
+        return False
+
     def check(self, y: ArrayLike) -> None:
         last = len(self.edges)
         require("y", y, lambda y: (y >= 0) & (y <= last) & (y == np.round(y)), f"a bin from 0 to {last}")
