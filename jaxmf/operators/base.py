@@ -1,6 +1,7 @@
 """What a solver needs from a matrix, and the algebra that all operators share."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -81,6 +82,13 @@ def _apply(F: Operator, x: Array) -> Array:
     return F.mv(x) if x.ndim == 1 else jax.vmap(F.mv, 1, 1)(x)
 
 
+def on_parts(real_map: Callable[[Array], Array], x: Array) -> Array:
+    """A linear map of real arrays, applied to an array that may be complex."""
+    if not jnp.iscomplexobj(x):
+        return real_map(x)
+    return jax.lax.complex(*jax.vmap(real_map)(jnp.stack([x.real, x.imag])))
+
+
 class Spread(Operator):
     """An operator whose variance products treat all entries of |F|² as equal."""
 
@@ -153,9 +161,14 @@ class Product(Operator):
 
 
 class RealParts(Operator):
-    """[Re F; Im F]: what a complex operator does to a real signal."""
+    """[Re F; Im F]: what a complex matrix or operator does to a real signal."""
 
     of: Operator
+
+    def __init__(self, of: Any) -> None:
+        from jaxmf.operators.dense import as_operator
+
+        self.of = as_operator(of)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -171,11 +184,11 @@ class RealParts(Operator):
         """The inverse of `split`."""
         return jax.lax.complex(*jnp.split(r, 2))
 
-    def mv(self, x: Float[Array, " n"]) -> Float[Array, " both"]:
-        return self.split(self.of.mv(x))
+    def mv(self, x: Inexact[Array, " n"]) -> Inexact[Array, " both"]:
+        return on_parts(lambda x: self.split(self.of.mv(x)), x)
 
-    def rmv(self, r: Float[Array, " both"]) -> Float[Array, " n"]:
-        return self.of.rmv(self.join(r)).real
+    def rmv(self, r: Inexact[Array, " both"]) -> Inexact[Array, " n"]:
+        return on_parts(lambda r: self.of.rmv(self.join(r)).real, r)
 
     def mv_var(self, v: Float[Array, "*#n"]) -> Float[Array, "*#both"]:
         half = self.of.mv_var(v) / 2

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Literal
 
 import equinox as eqx
@@ -15,9 +14,10 @@ from jaxtyping import Array, Float, Inexact, Int, PRNGKeyArray
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import matmul, take
 from jaxmf.numerics.checks import require_choice
+from jaxmf.numerics.fft import safe
 from jaxmf.numerics.keys import fast_key
 from jaxmf.numerics.machine import require_memory
-from jaxmf.operators.base import Operator
+from jaxmf.operators.base import Operator, on_parts
 from jaxmf.operators.profile import Profile
 
 # Indices into a few layers of transforms must fit in 32 bits.
@@ -114,8 +114,8 @@ class SeededFast(Seeded):
 
     def mv(self, x: Inexact[Array, " n"]) -> Inexact[Array, " m"]:
         if jnp.iscomplexobj(x):
-            return _on_parts(self.mv, x)
-        modes = jnp.fft.rfft(self.signs * self.by_block(x)).ravel()
+            return on_parts(self.mv, x)
+        modes = safe(jnp.fft.rfft)(self.signs * self.by_block(x)).ravel()
         terms = (
             weights * take(modes, picks) for picks, weights in zip(self.picks, self.weights, strict=True)
         )
@@ -126,10 +126,10 @@ class SeededFast(Seeded):
 
     def rmv(self, r: Inexact[Array, " m"]) -> Inexact[Array, " n"]:
         if jnp.iscomplexobj(r):
-            return _on_parts(self.rmv, r)
+            return on_parts(self.rmv, r)
         pairs = jnp.pad(self._without_padding(_stored(r)), (0, len(r) % 2)).reshape(-1, 2)
         modes = self.reader_weights * take(_stored(jax.lax.complex(pairs[:, 0], pairs[:, 1])), self.readers)
-        layers = jnp.fft.irfft(modes, self.block_size)
+        layers = safe(lambda modes: jnp.fft.irfft(modes, self.block_size))(modes)
         return functools.reduce(jnp.add, map(jnp.multiply, self.signs, layers)).ravel()[: self.n]
 
     def _without_padding(self, r: Float[Array, " m"]) -> Float[Array, " m"]:
@@ -139,11 +139,6 @@ class SeededFast(Seeded):
 
 # XLA would otherwise repeat a gather, or what feeds it, inside each of its consumers.
 _stored = jax.lax.optimization_barrier
-
-
-def _on_parts(real_map: Callable[[Array], Array], z: Array) -> Array:
-    """In one batch, since XLA's CPU runtime can deadlock on two large FFTs side by side."""
-    return jax.lax.complex(*jax.vmap(real_map)(jnp.stack([z.real, z.imag])))
 
 
 def _complex_modes(size: int) -> int:

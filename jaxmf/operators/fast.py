@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Inexact, PRNGKeyArray
 
 from jaxmf.errors import InputError
+from jaxmf.numerics.fft import safe
 from jaxmf.numerics.keys import fast_key
 from jaxmf.operators import transforms
 from jaxmf.operators.base import Operator, Spread
@@ -77,14 +78,23 @@ class Fourier(Orthonormal):
     """The discrete Fourier transform along every axis, with frequencies in the order of `numpy.fft`."""
 
     def mv(self, x: Inexact[Array, " n"]) -> Inexact[Array, " n"]:
-        return jnp.fft.fftn(x.reshape(self.grid), norm="ortho").ravel()
+        return safe(lambda x: jnp.fft.fftn(x, norm="ortho"))(x.reshape(self.grid)).ravel()
 
     def rmv(self, r: Inexact[Array, " n"]) -> Inexact[Array, " n"]:
-        return jnp.fft.ifftn(r.reshape(self.grid), norm="ortho").ravel()
+        return safe(lambda r: jnp.fft.ifftn(r, norm="ortho"))(r.reshape(self.grid)).ravel()
 
 
 def subsampled(key: PRNGKeyArray, transform: Operator, m: int) -> Operator:
-    """`m` random rows of a transform, applied after random signs, which make it incoherent with any basis."""
+    """`m` random rows of a transform, applied after random signs, which make it incoherent with any basis.
+
+    Args:
+        key: The randomness.
+        transform: An operator such as `DCT`, `Hadamard` or `Fourier`.
+        m: The number of rows.
+
+    Returns:
+        The operator.
+    """
     rows, n = transform.shape
     if not 1 <= m <= rows:
         raise InputError(f"m must be from 1 to {rows}, got {m}")

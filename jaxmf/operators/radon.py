@@ -15,7 +15,7 @@ from jaxmf.operators.base import Operator
 
 
 class Radon(Operator):
-    """Line integrals through a square image, by Joseph's method, with a row of detectors per angle.
+    """Line integrals through a square image, by Joseph's method (1982), with a row of detectors per angle.
 
     A ray at angle θ and offset t meets the pixel at (x, y) with weight
 
@@ -26,23 +26,29 @@ class Radon(Operator):
 
     Args:
         side: The image's width and height.
-        angles: In radians, or a number of angles spread evenly over half a turn.
+        angles: A list, or a number of angles spread evenly over half a turn.
         detectors: How many, a pixel apart; by default enough to cover the diagonal.
+        degrees: Whether the list is in degrees. By default, angles within ±2π are radians. Larger ones are
+            degrees if they are whole numbers or even steps of a turn of 360, and are refused otherwise.
     """
 
     side: int = eqx.field(static=True)
     angles: Float[Array, " angles"]
     detectors: int = eqx.field(static=True)
 
-    def __init__(self, side: int, angles: ArrayLike, detectors: int | None = None) -> None:
+    def __init__(
+        self, side: int, angles: ArrayLike, detectors: int | None = None, *, degrees: bool | None = None
+    ) -> None:
         if isinstance(angles, int | np.integer):
-            angles = np.linspace(0, np.pi, max(int(angles), 0), endpoint=False)
+            angles, degrees = np.linspace(0, np.pi, max(int(angles), 0), endpoint=False), False
         self.angles = as_float(angles)
         self.side = side
         self.detectors = side + 2 * math.ceil(side * (2**0.5 - 1) / 2) if detectors is None else detectors
         if self.angles.ndim != 1 or min(len(self.angles), side, self.detectors) < 1:
             raise InputError("Radon needs a positive side, a list of angles and at least one detector")
         require("angles", self.angles, np.isfinite, "finite")
+        if degrees is not False:
+            self.angles = self.angles * jnp.where(degrees or _in_degrees(self.angles), np.pi / 180, 1)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -91,6 +97,22 @@ class Radon(Operator):
 
         empty = jnp.zeros((self.side, self.side), r.dtype)
         return jax.lax.scan(add_angle, empty, (r.reshape(len(cos), -1), cos, sin))[0].ravel()
+
+
+def _in_degrees(angles: Array) -> Array:
+    """Golden-angle scans in radians also pass 2π, but never in round steps."""
+    xp: Any = jnp if isinstance(angles, jax.core.Tracer) else np
+    angles = xp.sort(xp.asarray(angles))
+    beyond = xp.abs(angles).max() > 2 * np.pi * (1 + 1e-5)
+    step = xp.maximum((angles[-1] - angles[0]) / max(len(angles) - 1, 1), 1e-6)
+    even = xp.allclose(xp.diff(angles), step, rtol=0.01) & (abs(360 / step - xp.round(360 / step)) < 1e-3)
+    is_round = even | (angles == xp.round(angles)).all()
+    if xp is np and beyond and not is_round:
+        raise InputError(
+            f"angles reach {np.abs(angles).max():.4g}, more than a turn in radians; "
+            "say which unit they have with degrees=True or degrees=False"
+        )
+    return beyond & is_round
 
 
 def _interpolate(lines: Array, line: ArrayLike, where: Array, width: ArrayLike, power: int) -> Array:

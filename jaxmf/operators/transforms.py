@@ -2,7 +2,6 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
@@ -10,6 +9,8 @@ from jaxtyping import Array, Inexact
 
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import matmul
+from jaxmf.numerics.fft import safe
+from jaxmf.operators.base import on_parts
 
 # Up to this length a product with the DCT's matrix beats the FFT.
 DENSE_DCT = 256
@@ -18,13 +19,13 @@ HADAMARD_BITS = 5
 
 
 def dct(x: Inexact[Array, "... n"]) -> Inexact[Array, "... n"]:
-    """The orthonormal DCT-II, from one real FFT of the same length (Makhoul's reordering)."""
+    """The orthonormal DCT-II, from one real FFT of the same length (Makhoul 1980)."""
     n = x.shape[-1]
     if n <= DENSE_DCT:
         return matmul(x, _dct_matrix(n, x.dtype).T)
     if jnp.iscomplexobj(x):
-        return jax.lax.complex(*dct(jnp.stack([x.real, x.imag])))
-    spectrum = jnp.fft.rfft(jnp.concatenate([x[..., ::2], x[..., 1::2][..., ::-1]], -1))
+        return on_parts(dct, x)
+    spectrum = safe(jnp.fft.rfft)(jnp.concatenate([x[..., ::2], x[..., 1::2][..., ::-1]], -1))
     spectrum = spectrum * _twiddle(n, math.sqrt(2 / n), spectrum.dtype)
     parts = (
         spectrum.real[..., :1] * 0.5**0.5,
@@ -40,10 +41,11 @@ def idct(c: Inexact[Array, "... n"]) -> Inexact[Array, "... n"]:
     if n <= DENSE_DCT:
         return matmul(c, _dct_matrix(n, c.dtype))
     if jnp.iscomplexobj(c):
-        return jax.lax.complex(*idct(jnp.stack([c.real, c.imag])))
+        return on_parts(idct, c)
     rest = c[..., 1 : n // 2 + 1] - 1j * c[..., : (n - 1) // 2 : -1]
     spectrum = jnp.concatenate([c[..., :1] * 2**0.5, rest], -1)
-    v = jnp.fft.irfft(spectrum * jnp.conj(_twiddle(n, math.sqrt(n / 2), spectrum.dtype)), n)
+    spectrum = spectrum * jnp.conj(_twiddle(n, math.sqrt(n / 2), spectrum.dtype))
+    v = safe(lambda spectrum: jnp.fft.irfft(spectrum, n))(spectrum)
     half = (n + 1) // 2
     return jnp.stack([v[..., :half], v[..., ::-1][..., :half]], -1).reshape(*c.shape[:-1], -1)[..., :n]
 

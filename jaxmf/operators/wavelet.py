@@ -1,10 +1,17 @@
-"""Daubechies wavelets with periodic edges."""
+"""Orthonormal wavelets (Daubechies 1988) with periodic edges, by Mallat's pyramid (1989).
+
+A level splits each axis into low and high coefficients, cᵢ = Σₖ hₖ x₂ᵢ₊ₖ and dᵢ = Σₖ (−1)ᵏ h_{K−k} x₂ᵢ₊ₖ, and
+the next level splits the corner that is low on every axis. On an axis of odd length, the last entry joins the
+low coefficients as it is, which keeps the transform orthonormal.
+"""
 
 import functools
 import itertools
 import math
+from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Inexact
@@ -37,7 +44,7 @@ class Wavelet(Orthonormal):
     The coefficients run by subband from the coarsest to the finest.
 
     Args:
-        grid: The shape of the signal, in any number of dimensions.
+        grid: The shape of the signal, with any lengths and any number of axes.
         order: The number of vanishing moments: 1 is Haar, and 4 is "db4".
         levels: How often every axis is halved.
     """
@@ -49,18 +56,22 @@ class Wavelet(Orthonormal):
         self.grid, self.order = as_shape(grid), order
         if not 1 <= order <= MAX_ORDER:
             raise InputError(f"order must be from 1 to {MAX_ORDER}, got {order}")
-        possible = min((n & -n).bit_length() - 1 for n in self.grid)
+        possible = max((max(self.grid) - 1).bit_length(), 1)
         useful = int(math.log2(math.prod(self.grid) / COARSE_ENTRIES) // len(self.grid))
         self.levels = max(1, min(possible, useful)) if levels is None else levels
         if not 1 <= self.levels <= possible:
             raise InputError(f"the shape {self.grid} can be halved {possible} times, not {self.levels}")
 
+    def _shapes(self, level: int) -> list[tuple[int, ...]]:
+        """The subbands that a level makes, from level 0 for the finest. The first is the low one."""
+        lengths = [-(-n >> level) for n in self.grid]
+        return list(itertools.product(*((n - n // 2, n // 2) for n in lengths)))
+
     def _bands(self) -> list[np.ndarray]:
         """The positions of each subband's coefficients, in the subband's own shape."""
-        levels = [self.levels, *np.repeat(np.arange(self.levels, 0, -1), 2 ** len(self.grid) - 1)]
-        shapes = [np.array(self.grid) >> level for level in levels]
-        parts = np.split(np.arange(self.shape[0], dtype=np.int32), np.cumsum(np.prod(shapes, 1))[:-1])
-        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+        details = [shape for level in reversed(range(self.levels)) for shape in self._shapes(level)[1:]]
+        bands = _split(np.arange(self.shape[0], dtype=np.int32), [self._shapes(self.levels - 1)[0], *details])
+        return [band for band in bands if band.size]
 
     def groups(self) -> np.ndarray:
         """The subband of each coefficient, for `priors.Grouped`."""
@@ -77,36 +88,51 @@ class Wavelet(Orthonormal):
 
     def mv(self, x: Inexact[Array, " n"]) -> Inexact[Array, " n"]:
         dims = len(self.grid)
-        signal = x[: len(x) >> (dims * self.levels)]
+        signal = x[: math.prod(self._shapes(self.levels - 1)[0])]
         for level in reversed(range(self.levels)):
-            half = [n >> (level + 1) for n in self.grid]
-            bands = jnp.concatenate([signal, x[len(signal) : len(signal) << dims]]).reshape([2] * dims + half)
-            mixed = bands.transpose([axis + k for axis in range(dims) for k in (dims, 0)])
-            signal = self._filter(mixed.reshape([2 * n for n in half]), transposed=True).ravel()
+            shapes = self._shapes(level)
+            low, whole = np.array(shapes[0]), np.add(shapes[0], shapes[-1])
+            bands = _split(jnp.concatenate([signal, x[len(signal) : whole.prod()]]), shapes)
+            stacked = jnp.stack([_resize(band, low) for band in bands]).reshape(*[2] * dims, *low)
+            mixed = stacked.transpose([axis + k for axis in range(dims) for k in (dims, 0)])
+            signal = self._filter(_resize(mixed.reshape(*2 * low), whole), transposed=True).ravel()
         return signal
 
     def rmv(self, r: Inexact[Array, " n"]) -> Inexact[Array, " n"]:
-        dims, details = len(self.grid), []
-        for level in range(self.levels):
-            mixed = self._filter(r.reshape([n >> level for n in self.grid]), transposed=False)
-            pairs = mixed.reshape([k for n in mixed.shape for k in (n // 2, 2)])
-            bands = pairs.transpose([*range(1, 2 * dims, 2), *range(0, 2 * dims, 2)]).reshape(2**dims, -1)
-            r = bands[0]
-            details.append(bands[1:].ravel())
-        return jnp.concatenate([r, *reversed(details)])
+        r, details = r.reshape(self.grid), []
+        for _ in range(self.levels):
+            mixed = self._filter(r, transposed=False)
+            starts = itertools.product((0, 1), repeat=r.ndim)
+            r, *bands = (mixed[tuple(slice(first, None, 2) for first in start)] for start in starts)
+            details = bands + details
+        return jnp.concatenate([band.ravel() for band in (r, *details)])
 
     def _filter(self, x: Array, transposed: bool) -> Array:
         """One level along every axis, with the low and high coefficients interleaved."""
         low = daubechies(self.order)
         taps = np.stack([low, low[::-1] * (-1) ** np.arange(len(low))])
-        for n in x.shape[::-1]:
+        for length in x.shape[::-1]:
+            n = length - length % 2
             block, reach = math.gcd(n, BLOCK), len(low) - 2
             window = np.arange(block + reach) - reach * transposed
             pair = window[:, None], np.arange(block)
             coefficient, entry = pair if transposed else pair[::-1]
             lag = entry - coefficient // 2 * 2
             bank = np.where((lag >= 0) & (lag < len(low)), taps[coefficient % 2, lag % len(low)], 0)
-            index = (block * jnp.arange(n // block)[:, None] + window) % n
+            index = (block * jnp.arange(n // block)[:, None] + window) % max(n, 1)
             windows = jnp.take(x, index, axis=-1, mode="clip")
-            x = jnp.moveaxis(matmul(windows, bank.astype(x.dtype)).reshape(x.shape), -1, 0)
+            filtered = matmul(windows, bank.astype(x.dtype)).reshape(*x.shape[:-1], n)
+            x = jnp.moveaxis(jnp.concatenate([filtered, x[..., n:]], -1), -1, 0)
         return x
+
+
+def _split(flat: Any, shapes: list[tuple[int, ...]]) -> list[Any]:
+    ends = itertools.accumulate(map(math.prod, shapes))
+    return [
+        flat[end - math.prod(shape) : end].reshape(shape) for shape, end in zip(shapes, ends, strict=True)
+    ]
+
+
+def _resize(x: Array, shape: np.ndarray) -> Array:
+    """Cut, or pad with zeros, at the end of each axis."""
+    return jax.lax.pad(x, x.dtype.type(0), [(0, int(more), 0) for more in shape - x.shape])

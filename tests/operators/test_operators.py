@@ -25,6 +25,8 @@ OPERATORS = {
     "fourier": lambda: ops.Select(np.eye(4, dtype=bool)) @ ops.Fourier((4, 4)),
     "wavelet": lambda: ops.Wavelet(96, order=10, levels=5),
     "analysis": lambda: ops.Wavelet((4, 8), order=2, levels=2).H,
+    "odd wavelet": lambda: ops.Wavelet((7, 1, 3), order=2, levels=2),
+    "real parts of an array": lambda: RealParts(MATRIX + 1j * MATRIX[::-1]),
     "radon": lambda: ops.Radon(5, 7),
     "scaled": lambda: ops.Dense(MATRIX) @ ops.Diagonal(np.arange(16)),
     "real parts": lambda: RealParts(ops.Fourier(6)),
@@ -41,7 +43,9 @@ def test_transpose_and_variance_products_agree_with_the_matrix(name, x64):
     rows, columns = jax.jit(lambda: (F.mv_var(jnp.ones(n)), F.rmv_var(jnp.ones(()))))()
     energy = (np.abs(matrix) ** 2).sum()
     np.testing.assert_allclose([m * rows.mean(), n * columns.mean()], energy, rtol=0.05)
-    assert F.orthonormal_rows == (name in {"dct", "hadamard", "fourier", "wavelet", "analysis"})
+    assert F.orthonormal_rows == (
+        name in {"dct", "hadamard", "fourier", "wavelet", "odd wavelet", "analysis"}
+    )
     if F.orthonormal_rows:
         np.testing.assert_allclose(matrix @ matrix.conj().T, np.eye(m), atol=1e-12)
 
@@ -64,6 +68,39 @@ def test_radon_of_a_gaussian_blob_is_a_gaussian_at_every_angle():
     blob = np.exp(-((grid - 3) ** 2 + (grid[:, None] + 2) ** 2) / 18)
     exact = np.sqrt(18 * np.pi) * np.exp(-((grid - 3 * np.cos(angles) + 2 * np.sin(angles)) ** 2) / 18)
     np.testing.assert_allclose(F @ blob.ravel(), exact.ravel(), atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "degrees", [np.arange(0, 180, 10), np.linspace(-90, 90, 7, endpoint=False), np.array([3, 50, 77])]
+)
+def test_degrees_are_recognized_even_when_traced(degrees):
+    for make in (lambda angles: ops.Radon(4, angles), jax.jit(lambda angles: ops.Radon(4, angles))):
+        np.testing.assert_allclose(make(degrees).angles, np.deg2rad(degrees), rtol=1e-6)
+
+
+def test_the_unit_of_angles_can_be_stated():
+    golden = 1.9416 * np.arange(9)
+    np.testing.assert_allclose(ops.Radon(4, golden, degrees=False).angles, golden, rtol=1e-6)
+    np.testing.assert_allclose(ops.Radon(4, [0.0, 1.5], degrees=True).angles, [0, np.pi / 120], rtol=1e-6)
+
+
+def test_a_smooth_image_of_odd_size_is_compressible_in_wavelets():
+    image = np.outer(np.hanning(45), np.hanning(37)).ravel()
+    W = ops.Wavelet((45, 37))
+    coefficients = np.asarray(W.H @ image)
+    assert (coefficients[W.groups() == 0] ** 2).sum() > 0.999 * (image**2).sum()
+    assert W.neighbors().shape == (9, 45 * 37)
+
+
+def test_a_function_is_read_anew_for_each_operator():
+    gain = np.ones(3)
+
+    def amplify(x):
+        return gain * x
+
+    assert (ops.linear(amplify, 3) @ np.ones(3)).sum() == 3
+    gain = 2 * gain
+    assert (ops.linear(amplify, 3) @ np.ones(3)).sum() == 6
 
 
 def test_wavelets_are_daubechies_and_groups_are_subbands():
@@ -91,7 +128,8 @@ def test_gradients_reach_what_a_function_closes_over():
         (lambda: ops.DCT(4) @ np.ones(5), "cannot multiply"),
         (lambda: ops.DCT(0), "positive integers"),
         (lambda: ops.Hadamard(12), "powers of two"),
-        (lambda: ops.Wavelet(12, levels=3), "halved 2 times"),
+        (lambda: ops.Wavelet(12, levels=5), "halved 4 times"),
+        (lambda: ops.Radon(4, 1.9416 * np.arange(9)), "degrees=True"),
         (lambda: ops.Select([1, 1], 3), "distinct"),
         (lambda: ops.Select([3], 3), "from 0 to 2"),
         (lambda: ops.linear(lambda x: x + 1, 3), "linearity"),
