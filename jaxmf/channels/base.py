@@ -8,6 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Inexact, PRNGKeyArray
 from jaxmf.errors import InputError
 from jaxmf.numerics.constraints import REAL, Parametrized
 from jaxmf.numerics.moments import derivatives
+from jaxmf.numerics.parameters import assign, parameters
 from jaxmf.numerics.quadrature import spread
 
 
@@ -30,6 +31,8 @@ class Channel(Parametrized):
 
     # Whether y is z plus noise that does not depend on z.
     is_additive: ClassVar[bool] = False
+    # Whether log p(y | z) is known to be concave in z, which spares AMP a guard against negative precisions.
+    is_log_concave: ClassVar[bool] = False
 
     def log_z(self, y: Inexact[Array, "*m"], omega: Inexact[Array, "*m"], v: Float[Array, "*#m"]) -> Array:
         """log ∫ p(y | z) N(z; ω, v) dz, entry by entry."""
@@ -44,6 +47,15 @@ class Channel(Parametrized):
     def sample(self, key: PRNGKeyArray, z: Inexact[Array, "*m"]) -> Array:
         """Measurements of `z`."""
         raise InputError(f"{type(self).__name__} has no way to sample")
+
+    def white_noise(self) -> Float[Array, ""] | None:
+        """The variance, if y is z plus Gaussian noise that is the same on every measurement; else None."""
+        return None
+
+    def with_least_noise(self, least: Float[Array, ""]) -> "Channel":
+        """The channel with every noise variance, which is a parameter named `var`, raised to `least`."""
+        noises = {name: one.value for name, one in parameters(self).items() if name.split(".")[-1] == "var"}
+        return assign(self, {name: jnp.where(var < least, least, var) for name, var in noises.items()})
 
     def hides_sign(self, y: Inexact[Array, " m"], omega: Inexact[Array, ""]) -> ArrayLike:
         """Whether these measurements of a z of about the size of `omega` are as likely for −z, or its phases.

@@ -38,11 +38,16 @@ class Gaussian(Channel):
     """y = z + N(0, var); `var=0` is the noiseless case. For complex data, var = E|y − z|²."""
 
     is_additive: ClassVar[bool] = True
+    is_log_concave: ClassVar[bool] = True
 
     var: Float[Array, "*#m"] = parameter(NONNEGATIVE, 0.0)
 
     def score(self, y: Inexact[Array, "*m"], omega: Inexact[Array, "*m"], v: Float[Array, "*#m"]) -> Score:
         return _score(y - omega, v + self.var)
+
+    def white_noise(self) -> Float[Array, ""] | None:
+        # A subclass with a score of its own is another likelihood.
+        return self.var if self.var.ndim == 0 and type(self).score is Gaussian.score else None
 
     def sample(self, key: PRNGKeyArray, z: Inexact[Array, "*m"]) -> Array:
         return add_noise(key, z, self.var)

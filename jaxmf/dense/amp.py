@@ -1,6 +1,13 @@
-"""Generalized approximate message passing (GAMP)."""
+"""Generalized approximate message passing (GAMP) for y ~ p(y | F x). One step is
 
-import dataclasses
+    V = |F|² var                ω = F mean − V g            g, g′ = ∂ log Z_out(y, ω, V), ∂² log Z_out
+    a = −(|F|²)ᵀ g′             b = Fᴴ g + a mean           mean, var = moments of p(x) exp(b x − a x² / 2)
+
+where −V g, with the g of the step before, is the Onsager term. It is Algorithm 1 of Rangan (2011), whose
+τᵖ, p̂, ŝ, τˢ, τʳ and r̂ are V, ω, g, −g′, 1 / a and b / a. For Gaussian noise it is the AMP of Donoho, Maleki
+and Montanari (2009), in the form of Krzakala, Mézard, Sausset, Sun and Zdeborová (2012).
+"""
+
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,18 +16,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Inexact
 
-from jaxmf.channels import Channel, Gaussian
+from jaxmf.channels import Channel
 from jaxmf.dense.damping import Throttle
 from jaxmf.dense.em import Learner, Values
-from jaxmf.dense.measurements import NOISE_ULPS, Estimate, noise_for_gradients, run_solver, with_noise
+from jaxmf.dense.measurements import Estimate, rounding
+from jaxmf.dense.regulated import Regulated, run_checked
 from jaxmf.dense.start import first_estimate
-from jaxmf.numerics.arrays import abs2, average, cast, relative_change
-from jaxmf.numerics.checks import require_damping
-from jaxmf.numerics.parameters import assign
+from jaxmf.numerics.arrays import abs2, average, cast
 from jaxmf.operators import Operator
 from jaxmf.priors import Prior
-from jaxmf.solve import Adjoint, Iteration, blend, solve
-from jaxmf.solve.adjoint import Singular
+from jaxmf.solve import Adjoint, blend, solve
 
 
 class AmpState(NamedTuple):
@@ -31,12 +36,8 @@ class AmpState(NamedTuple):
     g: Inexact[Array, " m"]
 
 
-class Amp(Iteration[AmpState]):
-    """Undamped GAMP, the iteration that state evolution describes.
-
-    V = |F|² var                ω = F mean − V g            g, g′ = ∂ log Z_out(y, ω, V), ∂² log Z_out
-    a = −(|F|²)ᵀ g′             b = Fᴴ g + a mean           mean, var = moments of p(x) exp(b x − a x² / 2)
-    """
+class Amp(eqx.Module):
+    """GAMP's equations."""
 
     F: Operator
     y: Inexact[Array, " m"]
@@ -44,14 +45,22 @@ class Amp(Iteration[AmpState]):
     channel: Channel
 
     def init(self) -> AmpState:
+        """The prior's mean and variance."""
         zero = jnp.zeros(self.F.shape[1], self.y.dtype)
-        _, mean, var = self.prior.tilt(zero.real, zero)
-        return AmpState(mean, var, jnp.zeros_like(self.y))
+        return AmpState(*self.prior.tilt(zero.real, zero)[1:], jnp.zeros_like(self.y))
 
-    def output_cavity(self, state: "AmpState | DampedState") -> tuple[Array, Array]:
+    def step(self, state: AmpState, anchor: Array, damp: Callable[[Array], Array]) -> tuple[AmpState, Any]:
+        """The next state, and the cavities (a, b) and (ω, V). Undamped, anchor = mean and damp(g) = g."""
+        omega, v = self.output_cavity(state)
+        _, g, dg = self.channel.score(self.y, omega, v)
+        g = damp(g)
+        a, b = self.input_cavity(anchor, g, dg)
+        _, mean, var = self.prior.tilt(a, b)
+        return AmpState(mean, var, g), ((a, b), (omega, v))
+
+    def output_cavity(self, state: AmpState) -> tuple[Array, Array]:
         """ω and V."""
-        rounding = (NOISE_ULPS * jnp.finfo(state.var.dtype).eps) ** 2 * abs2(state.mean)
-        v = self.F.mv_var(state.var + rounding)
+        v = self.F.mv_var(state.var + rounding(state.var) * abs2(state.mean))
         # Where nothing is uncertain, as on a zero row, any finite variance gives the same estimate.
         v = jnp.where(v == 0, 1, v)
         return self.F.mv(state.mean) - v * state.g, v
@@ -59,8 +68,8 @@ class Amp(Iteration[AmpState]):
     def input_cavity(self, mean: Array, g: Array, dg: Array) -> tuple[Array, Array]:
         """a and b."""
         a = -self.F.rmv_var(dg)
-        if not isinstance(self.channel, Gaussian):
-            # A likelihood that is not log-concave can leave a ≤ 0; near the truth, g² has the same average.
+        if not self.channel.is_log_concave:
+            # Such a likelihood can leave a ≤ 0; near the truth, g² has the same average.
             a = jnp.where(a > 0, a, self.F.rmv_var(abs2(g)))
         pull = self.F.rmv(g)
         if jnp.iscomplexobj(pull) and not jnp.iscomplexobj(mean):
@@ -68,17 +77,19 @@ class Amp(Iteration[AmpState]):
             a, pull = 2 * a, 2 * pull.real
         return a, pull + a * mean
 
-    def step(self, state: AmpState) -> AmpState:
-        _, g, dg = self.channel.score(self.y, *self.output_cavity(state))
-        _, mean, var = self.prior.tilt(*self.input_cavity(state.mean, g, dg))
-        return AmpState(mean, var, g)
-
-    def residual(self, old: AmpState, new: AmpState) -> Array:
-        return relative_change(old.mean, new.mean)
-
 
 class DampedState(NamedTuple):
-    """`AmpState`, a damped copy of the mean, the damping itself, and the values that EM has learned."""
+    """What `amp` carries from step to step, and hands to `record`.
+
+    Attributes:
+        mean: The current estimate of x.
+        var: Its variance.
+        g: The score of each measurement.
+        anchor: A damped copy of the mean.
+        throttle: The damping: its `rate` is the share of a move that is taken.
+        prior: The values that EM has learned for the prior, by name.
+        channel: Those for the channel.
+    """
 
     mean: Inexact[Array, " n"]
     var: Float[Array, " n"]
@@ -89,58 +100,51 @@ class DampedState(NamedTuple):
     channel: Values
 
 
-class DampedAmp(Singular[DampedState]):
+class DampedAmp(Regulated[DampedState]):
     """`Amp` with damping and EM.
 
     The variance, g, and the mean in b are damped, but not the mean in ω. Damping that one too delays the
     feedback that holds back entries on the edge of the support, and sets stable runs circling.
     """
 
-    plain: Amp
-    first: AmpState
-    damping: Float[Array, ""]
-    adaptive: bool = eqx.field(static=True)
-    learner: Learner = eqx.field(static=True)
-    least_noise: Float[Array, ""] | None = None
-
     def init(self) -> DampedState:
-        values = self.learner.start(self.plain.prior, self.plain.channel)
-        return DampedState(
-            *self.first, self.first.mean, Throttle.start(self.damping, self.first.mean), *values
-        )
-
-    def model(self, state: DampedState) -> Amp:
-        """The plain iteration with the values learned so far."""
-        F, y, prior, channel = self.plain.F, self.plain.y, self.plain.prior, self.plain.channel
-        return Amp(
-            F, y, assign(prior, state.prior), with_noise(assign(channel, state.channel), self.least_noise)
-        )
+        (mean, var), F, y = self.first[:2], self.plain.F, self.plain.y
+        g = jnp.zeros(y.shape, jnp.result_type(y, jax.eval_shape(lambda: F.mv(mean)).dtype))
+        return DampedState(mean, var, g, mean, *self.controls())
 
     def step(self, state: DampedState) -> DampedState:
         now, throttle = self.model(state), jax.lax.stop_gradient(state.throttle)
-        omega, v = now.output_cavity(state)
-        _, g, dg = now.channel.score(now.y, omega, v)
-        g = blend(state.g, g, 1 - throttle.rate)
-        a, b = now.input_cavity(state.anchor, g, dg)
-        _, mean, var = now.prior.tilt(a, b)
-        learned = self.learner.step(
-            now.prior, now.channel, (a, b), (now.y, omega, v), average(abs2(mean) + var)
+        (mean, var, g), (fields, seen) = now.step(
+            AmpState(*state[:3]), state.anchor, lambda g: blend(state.g, g, 1 - throttle.rate)
         )
-        if self.adaptive:
-            throttle = throttle.after(state.anchor, mean, var)
-        return DampedState(mean, var, g, mean, throttle, *learned)
+        learned = self.learner.step(now.prior, now.channel, fields, (now.y, *seen), average(abs2(mean) + var))
+        return DampedState(mean, var, g, mean, self.throttled(throttle, state.anchor, mean, var), *learned)
 
     def residual(self, old: DampedState, new: DampedState) -> Array:
         # The damping of g shortened the move by the rate, which must not pass for convergence.
         return self.learner.residual(old.anchor, old.var, new.mean, new.var) / old.throttle.rate
 
-    def smoothed(self, state: DampedState, tol: ArrayLike) -> tuple["DampedAmp", Array]:
-        least = noise_for_gradients(self.plain.y, state.mean, state.var, tol)
-        return dataclasses.replace(self, least_noise=least), least > 0
-
     def relax(self, old: DampedState, new: DampedState) -> DampedState:
         damped = blend(old, new, 1 - new.throttle.rate)
         return damped._replace(mean=new.mean, g=new.g, throttle=new.throttle)
+
+
+def amp_iteration(
+    F: Operator,
+    y: Array,
+    prior: Prior,
+    channel: Channel,
+    start: tuple[Array, Array],
+    *,
+    learn: bool = False,
+    freeze: str | Sequence[str] = (),
+    damping: ArrayLike = 0.0,
+    adaptive: bool = True,
+) -> DampedAmp:
+    """The iteration of `amp`, from this mean and variance. It checks nothing, and does not yet apply F."""
+    plain = Amp(F, y, *cast((prior, channel), y.dtype))
+    learner = Learner.choose(prior, channel, F.shape, freeze) if learn else Learner()
+    return DampedAmp(plain, start, jnp.asarray(damping, y.real.dtype), adaptive, learner)
 
 
 def amp(
@@ -175,39 +179,20 @@ def amp(
         init: The mean and variance to start from, in place of the prior's or a spectral estimate.
         adjoint: How gradients are taken; see `jaxmf.solve.solve`.
         record: A function of the state after each step; its values are stacked in `history`.
+
+    Returns:
+        The posterior mean and variance of each entry, the learned model, and how the run ended.
     """
-    require_damping(damping)
     max_steps = getattr(F, "usual_steps", Operator.usual_steps) if max_steps is None else max_steps
-    options = {"max_steps": max_steps, "tol": tol, "adjoint": adjoint, "record": record}
-    return run_solver(_amp, F, y, prior, channel, learn, freeze, damping, adaptive, init=init, **options)
+    loop = {"max_steps": max_steps, "tol": tol, "adjoint": adjoint, "record": record}
+    options = {"learn": learn, "freeze": freeze, "damping": damping, "adaptive": adaptive}
+    return run_checked(_amp, F, y, prior, channel, init=init, loop=loop, **options)
 
 
 def _amp(
-    F: Operator,
-    y: Array,
-    prior: Prior,
-    channel: Channel,
-    learn: bool,
-    freeze: str | Sequence[str],
-    damping: float,
-    adaptive: bool,
-    init: Any = None,
-    **options: Any,
+    F: Operator, y: Array, prior: Prior, channel: Channel, loop: Any, init: Any = None, **options: Any
 ) -> Estimate:
-    plain = cast(Amp(F, y, prior, channel), y.dtype)
-    learner = Learner.choose(prior, channel, F.shape, freeze) if learn else Learner()
-    mean, var = first_estimate(F, y, plain.prior, plain.channel, init)
-    g = jnp.zeros(y.shape, jnp.result_type(y, jax.eval_shape(lambda: F.mv(mean)).dtype))
-    first = AmpState(mean, var, g)
-    iteration = DampedAmp(plain, first, jnp.asarray(damping, first.var.dtype), adaptive, learner)
-    run, history = solve(iteration, **options)
-    final = iteration.model(run.state)
-    return Estimate(
-        mean=run.state.mean,
-        var=run.state.var,
-        g=run.state.g,
-        prior=final.prior,
-        channel=final.channel,
-        history=history,
-        **run.outcome(),
-    )
+    start = first_estimate(F, y, *cast((prior, channel), y.dtype), init)
+    iteration = amp_iteration(F, y, prior, channel, start, **options)
+    run, history = solve(iteration, **loop)
+    return iteration.estimate(run, run.state.g, history)

@@ -1,7 +1,11 @@
 """Learning the prior and the channel inside a solver, from log Z alone.
 
 By Fisher's identity, EM's fixed points are the zeros of ∂/∂θ Σ log Z, with the cavity fields held. A step
-here follows that gradient, scaled by the empirical Fisher information, so a model needs no update rule.
+here follows that gradient, scaled by the empirical Fisher information, so a model needs no update rule:
+
+    θ ← θ + (Σᵢ sᵢ sᵢᵀ + 1)⁻¹ Σᵢ sᵢ / 2,        sᵢ = ∂ log Zᵢ / ∂θ.
+
+EM inside AMP is from Krzakala, Mézard, Sausset, Sun and Zdeborová (2012) and Vila and Schniter (2013).
 """
 
 import dataclasses
@@ -16,7 +20,7 @@ from jaxtyping import Array, ArrayLike
 from jaxmf.channels import Channel
 from jaxmf.numerics.arrays import abs2, average, matmul, no_gradient_if, relative_change
 from jaxmf.numerics.parameters import Parameter, assign, parameters
-from jaxmf.priors import Denoiser, Grouped, LocalGaussian, Prior
+from jaxmf.priors import Prior
 
 # The prior and the channel both answer a misfit, so each takes half of its step.
 RATE = 0.5
@@ -26,13 +30,6 @@ STIFFNESS = 1.0
 LARGE_SCORE = 2.0
 
 Values = dict[str, Array]
-
-
-def entry_groups(prior: Prior) -> tuple[Array | None, int]:
-    """The group of each entry and the number of groups, if the prior has parameters per group."""
-    if not isinstance(prior, Grouped):
-        return None, 1
-    return prior.groups, len(jax.tree.leaves(prior.prior)[0])
 
 
 def resolvable(a: Array, b: Array) -> Array:
@@ -60,9 +57,8 @@ class Learner:
             own = parameters(model).items()
             return tuple(n for n, one in own if f"{part}.{n}" in free and one.value.shape[:1] != (entries,))
 
-        # A denoiser has no log Z to learn from. A grouped prior's first axis runs over groups, not entries.
-        entries = -1 if isinstance(prior, Grouped | LocalGaussian) else shape[1]
-        of_prior = () if isinstance(prior, Denoiser) else shared("prior", prior, entries)
+        # The first axis of a local prior's parameter runs over groups, or is tied together by neighborhoods.
+        of_prior = shared("prior", prior, -1 if prior.is_local else shape[1]) if prior.has_log_z else ()
         return cls(of_prior, shared("channel", channel, shape[0]))
 
     def start(self, prior: Prior, channel: Channel) -> tuple[Values, Values]:
@@ -95,14 +91,14 @@ class Learner:
 
     def prior_step(self, prior: Prior, a: Array, b: Array, size: Array, weights: ArrayLike = 1) -> Values:
         """New values, given the cavity fields, the mean square of an entry, and each entry's weight."""
-        if isinstance(prior, LocalGaussian):
-            return {name: prior.refitted(a, b) for name in self.of_prior}
+        if self.of_prior and (refitted := prior.refitted(a, b)) is not None:
+            return dict.fromkeys(self.of_prior, refitted)
         factor = resolvable(a, b)
 
         def log_z(prior: Prior) -> Array:
             return prior.tilt(a * factor, b * factor).log_z
 
-        return _ascend(log_z, prior, self.of_prior, jnp.sqrt(size), weights, *entry_groups(prior))
+        return _ascend(log_z, prior, self.of_prior, jnp.sqrt(size), weights, *prior.entry_groups())
 
     def channel_step(
         self, channel: Channel, y: Array, omega: Array, v: Array, weights: ArrayLike = 1

@@ -11,13 +11,12 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from jaxmf.dense.em import entry_groups
 from jaxmf.dense.linear_stage import Cavity, Stage
 from jaxmf.numerics.arrays import abs2, average
 from jaxmf.numerics.conjugate_gradients import conjugate_gradients
 from jaxmf.numerics.keys import fast_key
 from jaxmf.operators import Operator
-from jaxmf.priors import Grouped, LocalGaussian, Prior
+from jaxmf.priors import Prior
 
 # Conjugate gradients resume where the last step left off, so each step need only cut their residual.
 CG_TOLERANCE = 0.03
@@ -51,18 +50,17 @@ class Iterative(Stage):
     @classmethod
     def of(cls, F: Operator, prior: Prior, dtype: DTypeLike) -> "Iterative":
         """The stage for measurements of this dtype."""
-        alike = not isinstance(prior, Grouped | LocalGaussian)
-        probes = 1 if alike and min(F.shape) >= MANY else PROBES
+        probes = 1 if not prior.is_local and min(F.shape) >= MANY else PROBES
         signs = jax.random.bernoulli(fast_key(jax.random.key(0)), np.float32(0.5), (probes, sum(F.shape)))
         w, u = jnp.split(jnp.where(signs, 1, -1).astype(jnp.finfo(dtype).dtype), F.shape[:1], 1)
-        if not alike:
-            energies = _local_average(prior, abs2(jax.vmap(F.rmv)(w.astype(dtype))).mean(0))
+        if prior.is_local:
+            energies = prior.local_average(abs2(jax.vmap(F.rmv)(w.astype(dtype))).mean(0))
         else:
             energies = F.rmv_var(jnp.ones((), w.dtype))
         return cls(F, prior, u, w, energies)
 
     def pool(self, var: Array) -> Array:
-        return var if isinstance(self.prior, LocalGaussian) else _local_average(self.prior, var)
+        return self.prior.pool(var)
 
     def cold(self, mean: Array, target: Array) -> tuple[Array, Array]:
         return jnp.zeros_like(target), jnp.pad(mean[None], ((0, len(self.u)), (0, 0)))
@@ -84,9 +82,9 @@ class Iterative(Stage):
         g = (targets - jax.vmap(self.F.mv)(means)) / noise
 
         kept = jnp.maximum(
-            _local_average(self.prior, abs2(means[1:]).mean(0) / v), jnp.finfo(noise.dtype).eps ** 2
+            self.prior.local_average(abs2(means[1:]).mean(0) / v), jnp.finfo(noise.dtype).eps ** 2
         )
-        a, d = _local_average(self.prior, abs2(moves[1:] / v).mean(0)) / kept, average(abs2(g[1:]))
+        a, d = self.prior.local_average(abs2(moves[1:] / v).mean(0)) / kept, average(abs2(g[1:]))
         b, warm = a * means[0] + moves[0] / v, (g[0], means)
         if self.white:
             # The spread of C's eigenvalues is unknown. Blaming the noise for all misfit never overshoots.
@@ -117,14 +115,3 @@ class Iterative(Stage):
             return jax.lax.custom_linear_solve(slope, change, solve, solve)
 
         return jax.lax.custom_root(gradient, guess, improve, exactly)
-
-
-def _local_average(prior: Prior, x: Array) -> Array:
-    """The average over each entry's neighborhood or group, or else over all entries."""
-    if isinstance(prior, LocalGaussian):
-        return prior.around(prior.around(x))
-    groups, count = entry_groups(prior)
-    if groups is None:
-        return average(x)
-    total, size = (jax.ops.segment_sum(each, groups, count) for each in (x, jnp.ones_like(x)))
-    return (total / jnp.maximum(size, 1))[groups]

@@ -48,6 +48,10 @@ class Stage(eqx.Module):
         """Average a variance over the entries that share one."""
         return average(var)
 
+    def row_average(self, x: Array) -> Array:
+        """The average of a quantity over the measurements."""
+        return average(x)
+
     def cold(self, mean: Array, target: Array) -> Any:
         """The first `warm`."""
         return None

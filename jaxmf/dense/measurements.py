@@ -5,15 +5,12 @@ from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Inexact
 
-from jaxmf.channels import Channel
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, cast, inner
+from jaxmf.numerics.arrays import as_float, cast
 from jaxmf.numerics.checks import require
-from jaxmf.numerics.parameters import assign
 from jaxmf.operators import as_operator
 from jaxmf.operators.dense import from_host
 from jaxmf.solve import Solution, Status
@@ -42,21 +39,9 @@ class Estimate(Solution):
     history: Any = None
 
 
-def noise_for_gradients(y: Array, mean: Array, var: Array, tol: Any) -> Array:
-    """Zero, or if x came out exact, a noise well above its error. That gives least squares on the support."""
-    resolution = jnp.clip(100 * tol, 1000 * jnp.finfo(var.dtype).eps, 0.01) ** 2
-    exact = var.sum() < resolution * inner(mean, mean)
-    return jax.lax.stop_gradient(jnp.where(exact, resolution * inner(y, y) / len(y), 0).astype(var.dtype))
-
-
-def with_noise(channel: Channel, least: Array | None) -> Channel:
-    """The channel with its noise variance, if it has one, raised to `least`."""
-    var = getattr(channel, "var", None)
-    return (
-        channel
-        if least is None or var is None
-        else assign(channel, {"var": jnp.where(var < least, least, var)})
-    )
+def rounding(like: Array) -> Any:
+    """The variance of the rounding error in F x, as a share of its square."""
+    return (NOISE_ULPS * np.finfo(like.dtype).eps) ** 2
 
 
 def require_shapes(shape: tuple[int, ...], y: Any) -> None:
@@ -70,9 +55,6 @@ def require_shapes(shape: tuple[int, ...], y: Any) -> None:
 def run_solver(solver: Callable[..., Result], F: Any, y: Any, *model: Any, **options: Any) -> Result:
     """`solver(operator, column, *model, **options)`, compiled, on each column of y."""
     F, y = from_host(F), as_float(y)
-    for part in model:
-        if isinstance(part, Channel) and type(part).check is not Channel.check:
-            part.check(y)
     result = _on_columns(solver, F, y, model, options)
     # Input that is not finite always ends a run at once, so a good run need not pay for the search.
     if (

@@ -2,12 +2,14 @@
 
 from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Inexact, PRNGKeyArray
 
 from jaxmf.errors import InputError
+from jaxmf.numerics.arrays import average
 from jaxmf.numerics.constraints import Parametrized
 from jaxmf.numerics.moments import Moments, derivatives
 from jaxmf.numerics.quadrature import BUMP, rings, spread, unsorted_panels
@@ -25,6 +27,10 @@ class Prior(Parametrized):
     """
 
     is_complex: ClassVar[bool] = False
+    # Whether `tilt` gives a log Z, from which EM learns.
+    has_log_z: ClassVar[bool] = True
+    # Whether parameters belong to groups or neighborhoods of entries, which then keep their own variances.
+    is_local: ClassVar[bool] = False
 
     def log_z(self, a: Float[Array, "*#n"], b: Inexact[Array, "*n"]) -> Float[Array, "*n"]:
         """log ∫ p(x) exp(b x − a x² / 2) dx, entry by entry."""
@@ -40,6 +46,26 @@ class Prior(Parametrized):
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
         """Independent draws."""
         raise InputError(f"{type(self).__name__} has no way to sample")
+
+    def entry_groups(self) -> tuple[Array | None, int]:
+        """The group of each entry and the number of groups, if each group has its own parameters."""
+        return None, 1
+
+    def local_average(self, x: Float[Array, " n"]) -> Float[Array, "*#n"]:
+        """The average over each entry's neighborhood or group, or else over all entries."""
+        groups, count = self.entry_groups()
+        if groups is None:
+            return average(x)
+        total, size = (jax.ops.segment_sum(each, groups, count) for each in (x, jnp.ones_like(x)))
+        return (total / jnp.maximum(size, 1))[groups]
+
+    def pool(self, var: Float[Array, " n"]) -> Float[Array, "*#n"]:
+        """The variances that VAMP passes on for these posterior ones."""
+        return self.local_average(var)
+
+    def refitted(self, a: Float[Array, "*#n"], b: Inexact[Array, " n"]) -> Array | None:
+        """The next value of the prior's one parameter, if it has its own rule to replace EM's."""
+        return None
 
     def moments(self, dtype: DTypeLike = float) -> Moments:
         """The mean and variance before any observation."""

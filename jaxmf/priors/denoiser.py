@@ -1,7 +1,7 @@
 """Any denoiser in the place of a prior."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -28,6 +28,8 @@ class Denoiser(Prior):
         var: The signal's mean square, from which a solver starts.
         shape: The shape in which `function` takes the signal, such as an image's; flat by default.
     """
+
+    has_log_z: ClassVar[bool] = False
 
     weights: Any
     skeleton: Any = eqx.field(static=True)

@@ -1,5 +1,7 @@
 """Parameters shared within groups of entries."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,6 +20,8 @@ class Grouped(Prior):
 
     A parameter of `prior` has a first axis over the groups, or else every group starts from its one value.
     """
+
+    is_local: ClassVar[bool] = True
 
     prior: Prior
     groups: Int[Array, " n"]
@@ -43,6 +47,9 @@ class Grouped(Prior):
     @property
     def is_complex(self) -> bool:  # type: ignore[override]
         return self.prior.is_complex
+
+    def entry_groups(self) -> tuple[Array, int]:
+        return self.groups, len(jax.tree.leaves(self.prior)[0])
 
     def per_entry(self) -> Prior:
         """The same prior with a value of each parameter for every entry."""

@@ -1,5 +1,7 @@
 """A prior for images: large wavelet coefficients lie next to each other."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Inexact, Int
@@ -20,6 +22,8 @@ class LocalGaussian(Prior):
         var: The variances, or one number from which they all start.
     """
 
+    is_local: ClassVar[bool] = True
+
     neighbors: Int[Array, "k n"]
     var: Float[Array, " n"] = parameter(POSITIVE)
 
@@ -35,6 +39,12 @@ class LocalGaussian(Prior):
         """The average of x over each entry's neighbors."""
         taken = [jnp.take(x, row, mode="clip") for row in self.neighbors]
         return sum(taken[1:], taken[0]) / len(taken)
+
+    def local_average(self, x: Float[Array, " n"]) -> Float[Array, " n"]:
+        return self.around(self.around(x))
+
+    def pool(self, var: Float[Array, " n"]) -> Float[Array, " n"]:
+        return var
 
     def tilt(self, a: Float[Array, "*#n"], b: Inexact[Array, " n"]) -> Moments:
         return gaussian_tilt(jnp.zeros_like(self.var), self.var, a, b)
