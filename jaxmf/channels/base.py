@@ -6,10 +6,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Inexact, PRNGKeyArray
 
 from jaxmf.errors import InputError
+from jaxmf.numerics.arrays import abs2
 from jaxmf.numerics.constraints import REAL, Parametrized
 from jaxmf.numerics.moments import derivatives
 from jaxmf.numerics.parameters import assign, parameters
-from jaxmf.numerics.quadrature import spread
+from jaxmf.numerics.quadrature import normal_panels, spread
 
 
 class Score(NamedTuple):
@@ -31,6 +32,8 @@ class Channel(Parametrized):
 
     # Whether y is z plus noise that does not depend on z.
     is_additive: ClassVar[bool] = False
+    # Whether z may be complex, and y then depends on its magnitude alone.
+    is_circular: ClassVar[bool] = False
     # Whether log p(y | z) is known to be concave in z, which spares AMP a guard against negative precisions.
     is_log_concave: ClassVar[bool] = False
 
@@ -80,6 +83,44 @@ class Channel(Parametrized):
     def check(self, y: ArrayLike) -> None:
         """Raise `InputError` if `y` is concrete and holds a value that the channel cannot give."""
         REAL.check("y", y)
+
+    def generalization_error(
+        self, power: ArrayLike, overlap: ArrayLike, self_overlap: ArrayLike, is_complex: bool = False
+    ) -> Float[Array, ""]:
+        """The chance of a wrong label on a fresh Gaussian row f or, if y is no label, its mean squared error.
+
+        The prediction is the likeliest label, or the mean of y, for z spread around f · x̂ as it truly is.
+
+        Args:
+            power: E|x|².
+            overlap: E Re(x̄ x̂).
+            self_overlap: E|x̂|².
+            is_complex: Whether x is complex.
+
+        Returns:
+            The error, which includes the channel's own noise.
+        """
+        least = jnp.finfo(jnp.result_type(power, 1.0)).eps ** 2 * jnp.asarray(power)
+        q = jnp.maximum(self_overlap, least)
+        return self.prediction_error(q, jnp.maximum(power - overlap**2 / q, least), overlap / q, is_complex)
+
+    def prediction_error(self, q: Array, v: Array, gain: ArrayLike, is_complex: bool) -> Float[Array, ""]:
+        """`generalization_error` for ω = f · x̂ ~ N(0, q) and z ~ N(gain · ω, v)."""
+        v = jnp.maximum(v, self.resolution())
+        omega, weights = self.fields(q, v, is_complex)
+        if self.is_additive:
+            y, chances = self.outcomes(omega, v)
+            return jnp.sum(chances * abs2(y - jnp.sum(chances * y))) + (gain - 1) ** 2 * q
+        (y, chances), (expected, believed) = self.outcomes(gain * omega, v), self.outcomes(omega, v)
+        wrong = jnp.where(jnp.arange(len(y))[:, None] == believed.argmax(0), 0, chances)
+        missed = chances * abs2(y - jnp.sum(believed * expected, 0))
+        return jnp.sum(weights * jnp.where((y == y[:, :1]).all(), wrong, missed))
+
+    def fields(self, q: Array, v: Array, is_complex: bool, ends: Array | None = None) -> tuple[Array, Array]:
+        """Nodes and weights for ω ~ N(0, q), with panels that end at `ends`, by default `panel_ends`."""
+        if self.is_additive and ends is None:
+            return jnp.zeros(1, jnp.result_type(v, 1j if is_complex else 1)), jnp.ones(1, v.dtype)
+        return normal_panels(q, self.panel_ends(v) if ends is None else ends, is_complex)
 
     def outcomes(self, omega: Float[Array, " k"], v: Float[Array, ""]) -> tuple[Array, Float[Array, "j k"]]:
         """Nodes and weights, along a first axis, that average over y when z ~ N(ω, v)."""

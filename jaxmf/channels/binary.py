@@ -55,6 +55,9 @@ class Probit(_Binary):
     def sample(self, key: PRNGKeyArray, z: Float[Array, "*m"]) -> Array:
         return jnp.where(add_noise(key, z, self.var) >= 0, 1, -1).astype(z.dtype)
 
+    def prediction_error(self, q: Array, v: Array, gain: ArrayLike, is_complex: bool) -> Float[Array, ""]:
+        return jnp.arctan2(jnp.sqrt(v + self.var), gain * jnp.sqrt(q)) / jnp.pi
+
     def panel_ends(self, v: Float[Array, ""]) -> Float[Array, " ends"]:
         return super().panel_ends(v + self.var)
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Inexact, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Inexact, PRNGKeyArray
 
 from jaxmf.channels.base import Channel, Score
 from jaxmf.numerics.arrays import abs2
@@ -51,6 +51,9 @@ class Gaussian(Channel):
 
     def sample(self, key: PRNGKeyArray, z: Inexact[Array, "*m"]) -> Array:
         return add_noise(key, z, self.var)
+
+    def prediction_error(self, q: Array, v: Array, gain: ArrayLike, is_complex: bool) -> Float[Array, ""]:
+        return self.var + v + (gain - 1) ** 2 * q
 
     def outcomes(self, omega: Float[Array, " k"], v: Float[Array, ""]) -> tuple[Array, Float[Array, "j k"]]:
         return _outcomes(self, omega, v, v + self.var)

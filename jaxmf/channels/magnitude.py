@@ -1,5 +1,7 @@
 """The channel of phase retrieval."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax.nn import sigmoid
@@ -15,6 +17,8 @@ from jaxmf.numerics.quadrature import panels, standard_normal
 
 class Abs(Channel):
     """y = |z + N(0, var)|, for real or complex z."""
+
+    is_circular: ClassVar[bool] = True
 
     var: Float[Array, "*#m"] = parameter(NONNEGATIVE, 0.0)
 

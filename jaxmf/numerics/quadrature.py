@@ -44,3 +44,13 @@ def rings(ends: Float[Array, " ends"]) -> tuple[Array, Array]:
     """Radii and areas that integrate a function of |z| over the complex plane; negative ends count as 0."""
     radii, widths = unsorted_panels(jnp.maximum(ends, 0))
     return radii, 2 * jnp.pi * radii * widths
+
+
+def normal_panels(var: Array, ends: Float[Array, " ends"], is_complex: bool) -> tuple[Array, Array]:
+    """Nodes and weights for N(0, var), with panels that also end at `ends`. A complex node is a ring."""
+    width = jnp.sqrt(var)
+    reach = BUMP[-1].item() * width
+    ends = jnp.concatenate([spread(0.0, width), jnp.clip(ends, -reach, reach)])
+    nodes, weights = (rings if is_complex else unsorted_panels)(ends)
+    weights = weights * jnp.exp(-((nodes / width) ** 2) / (1 if is_complex else 2))
+    return nodes + 0j if is_complex else nodes, weights / weights.sum()

@@ -9,7 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Inexact, PRNGKeyArray
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import average
+from jaxmf.numerics.arrays import abs2, average
 from jaxmf.numerics.constraints import Parametrized
 from jaxmf.numerics.moments import Moments, derivatives
 from jaxmf.numerics.quadrature import BUMP, rings, spread, unsorted_panels
@@ -50,6 +50,10 @@ class Prior(Parametrized):
     def entry_groups(self) -> tuple[Array | None, int]:
         """The group of each entry and the number of groups, if each group has its own parameters."""
         return None, 1
+
+    def by_group(self) -> tuple["Prior", Float[Array, " groups"] | None]:
+        """The prior with a first axis over the groups, if any, and each group's share of the entries."""
+        return self, None
 
     def local_average(self, x: Float[Array, " n"]) -> Float[Array, "*#n"]:
         """The average over each entry's neighborhood or group, or else over all entries."""
@@ -103,6 +107,11 @@ class Prior(Parametrized):
         """The least mean squared error in estimating x from r."""
         r, weights = self.observations(noise)
         return jnp.sum(weights * self.tilt(1 / noise, r / noise).var)
+
+    def overlap(self, noise: Float[Array, ""]) -> Float[Array, ""]:
+        """E|E[x | r]|², which is E|x|² − `mmse` but keeps its digits when small."""
+        r, weights = self.observations(noise)
+        return jnp.sum(weights * abs2(self.tilt(1 / noise, r / noise).mean))
 
     def information(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         """The mutual information of x and r, in nats per real component."""

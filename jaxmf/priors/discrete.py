@@ -33,6 +33,9 @@ class _Alphabet(GaussianParts):
     def mmse(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         return super().mmse(self._resolved(noise))
 
+    def overlap(self, noise: Float[Array, ""]) -> Float[Array, ""]:
+        return super().overlap(self._resolved(noise))
+
     def _resolved(self, noise: Array) -> Array:
         """Less noise than this changes no posterior, and rounding would merge the nodes around a letter."""
         letters = jnp.sort(self.components()[1])

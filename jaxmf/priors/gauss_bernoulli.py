@@ -58,6 +58,17 @@ class GaussBernoulli(GaussianParts):
         slab, weights = self._seen_from_spike(noise)
         return self.rho * slab.var + (1 - self.rho) * jnp.sum(weights * sigmoid(slab.log_z) * slab.mean**2)
 
+    def overlap(self, noise: Float[Array, ""]) -> Float[Array, ""]:
+        """ρ E[P(slab | r) · slab mean²] over the slab where that is smooth, and else the difference."""
+        z, weights = standard_normal(noise.dtype)
+        r = self.mean + z * jnp.sqrt(noise + self.var)
+        slab = gaussian_tilt(self.mean, self.var, 1 / noise, r / noise)
+        on = sigmoid(slab.log_z + safe_log(self.rho) - safe_log(1 - self.rho))
+        rest = self.rho * (self.var + self.mean**2) - self.mmse(noise)
+        return jnp.where(
+            noise > self.var + self.mean**2, self.rho * jnp.sum(weights * on * slab.mean**2), rest
+        )
+
     def information(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         """ρ · the slab's information + the support's entropy − what r leaves of that entropy."""
         slab, weights = self._seen_from_spike(noise)

@@ -27,6 +27,9 @@ class Gaussian(GaussianParts):
     def mmse(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         return self.var * noise / (self.var + noise)
 
+    def overlap(self, noise: Float[Array, ""]) -> Float[Array, ""]:
+        return self.mean**2 + self.var**2 / (self.var + noise)
+
     def information(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         return jnp.log1p(self.var / noise) / 2
 

@@ -51,6 +51,9 @@ class Grouped(Prior):
     def entry_groups(self) -> tuple[Array, int]:
         return self.groups, len(jax.tree.leaves(self.prior)[0])
 
+    def by_group(self) -> tuple[Prior, Float[Array, " groups"]]:
+        return self.prior, jnp.bincount(self.groups, length=self.entry_groups()[1]) / len(self.groups)
+
     def per_entry(self) -> Prior:
         """The same prior with a value of each parameter for every entry."""
         return jax.tree.map(lambda leaf: leaf[self.groups], self.prior)

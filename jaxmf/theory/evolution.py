@@ -46,7 +46,9 @@ class _BayesOptimal(Recursion[_State]):
     def _at(self, precision: Array) -> _State:
         # Never quite zero: where no overlap is a fixed point, as in phase retrieval, it may be unstable.
         precision = jnp.maximum(precision, starting_precision(self.model, "uninformed"))
-        return _State(precision, *(jax.vmap(f)(1 / precision) for f in (self.model.mmse, self.model.overlap)))
+        return _State(
+            precision, *(jax.vmap(f)(1 / precision) for f in (self.model.mmse, self.model.explained))
+        )
 
     def init(self) -> _State:
         return self._at(jnp.full(self.coupling.shape[1], starting_precision(self.model, self.start)))

@@ -15,7 +15,7 @@ from jaxmf.numerics.constraints import NONNEGATIVE, POSITIVE, UNIT
 from jaxmf.numerics.roots import bisect
 from jaxmf.priors import Prior
 from jaxmf.theory.recursion import Evolution, Recursion, change, evolve
-from jaxmf.theory.scalar import Model, Scalar, over_entries
+from jaxmf.theory.scalar import Model, Scalar
 
 
 def l1_threshold(rho: ArrayLike, *, nonnegative: bool = False) -> Array:
@@ -69,7 +69,7 @@ class _Lasso(Recursion[_State]):
             error = var + (r - mean - jnp.clip(r, -threshold, threshold)) ** 2
             return jnp.sum(weights * error), jnp.sum(weights * (jnp.abs(r) > threshold))
 
-        mse, active = over_entries(one, self.model.prior)
+        mse, active = self.model.average(one)
         # r − mean is a rounded difference, and a threshold under the noise would let the error grow again.
         floor = (32 * jnp.finfo(mse.dtype).eps) ** 2 * self.model.power
         threshold = jnp.maximum((self.penalty + threshold * active) / self.alpha, jnp.sqrt(floor))

@@ -14,7 +14,7 @@ from jaxmf.numerics.arrays import abs2, cast
 from jaxmf.numerics.parameters import assign
 from jaxmf.priors import Denoiser, Grouped, Prior
 from jaxmf.theory.recursion import Recursion, Start, change, starting_precision
-from jaxmf.theory.scalar import Model, Scalar, fields, over_entries, varying_axes
+from jaxmf.theory.scalar import Model, Scalar, over_entries, varying_axes
 
 # EM weighs its steps by the number of entries; this many stand for infinity.
 _ENTRIES = 1e6
@@ -90,7 +90,7 @@ class Mismatched(Recursion[_State]):
             values = self.learner.prior_step(student, a, m * r, averages[2] + averages[3], _ENTRIES * weights)
             return *averages, values
 
-        mse, bias, size, var, values = over_entries(one, self.model.prior)
+        mse, bias, size, var, values = self.model.average(one)
         return jnp.maximum(mse, self.floor), bias, size, jnp.maximum(var, self.floor), values
 
     def _output(self, student: Channel, state: _State) -> tuple[Any, ...]:
@@ -108,7 +108,7 @@ class Mismatched(Recursion[_State]):
                 # Given ω, z has mean κ ω and variance v.
                 kappa, v = 1 - state.bias / q, jnp.maximum(state.mse - state.bias**2 / q, self.floor)
                 ends = jnp.concatenate([teacher.panel_ends(v) / kappa, student.panel_ends(state.var)])
-                omega, weights = fields(q, ends, is_complex)
+                omega, weights = teacher.fields(q, v, is_complex, ends)
                 center = kappa * omega
             y, chances = teacher.outcomes(center, v)
             y, omega, weights = jnp.broadcast_arrays(y, omega, weights * chances)

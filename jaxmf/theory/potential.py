@@ -38,7 +38,7 @@ class FixedPoints(NamedTuple):
 
 def fixed_point(model: Model, noise: Scalar) -> FixedPoints:
     """The fixed point at which AMP sees x through Gaussian noise of this variance."""
-    mse, overlap = model.mmse(noise), model.overlap(noise)
+    mse, overlap = model.mmse(noise), model.explained(noise)
     fisher, entropy = model.output(
         overlap, mse + jnp.minimum(model.floor, jnp.finfo(model.dtype).eps * noise)
     )

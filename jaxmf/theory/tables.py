@@ -1,0 +1,108 @@
+"""The two scalar problems of one model, tabulated once in float64 and then interpolated on the host.
+
+Every fixed point of Bayes-optimal inference is arithmetic on these tables, at any rate and for any spectrum.
+"""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from scipy.special import expit
+
+from jaxmf.channels import Channel
+from jaxmf.priors import Prior
+from jaxmf.theory.scalar import Model, Scalar, Source
+
+# The input side is tabulated against log(noise / var), and the output side against log(v / q).
+LOG_NOISES = np.linspace(-47.75, 16, 256)
+LOG_RATIOS = np.concatenate([np.arange(-46.75, -10, 1.75), np.arange(-10, 6, 0.5), np.arange(6, 19, 1.25)])
+_STENCIL = 6
+# An error below this share of the noise is exact recovery.
+_LEAST_SHARE = 1e-40
+
+
+def interpolate(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The polynomial through the nearest knots, along the last axis of `values`; a line beyond the ends."""
+    inside = np.clip(x, knots[0], knots[-1])
+    first = np.clip(np.searchsorted(knots, inside) - _STENCIL // 2, 0, len(knots) - _STENCIL)
+    near = first + np.arange(_STENCIL)[:, None]
+    at, heights = knots[near], values[..., near]
+    for k in range(1, _STENCIL):  # Neville's scheme
+        rise = np.diff(heights, axis=-2) / (at[k:] - at[:-k])
+        heights = heights[..., :-1, :] + (inside - at[:-k]) * rise
+    slopes = np.diff(values) / np.diff(knots)
+    return heights[..., 0, :] + (x - inside) * np.where(x < inside, slopes[..., :1], slopes[..., -1:])
+
+
+class InputTable(NamedTuple):
+    """x seen through each `noise`: its `mse`, `overlap` and mutual `information`, and E x²."""
+
+    noise: np.ndarray
+    mse: np.ndarray
+    overlap: np.ndarray
+    information: np.ndarray
+    power: float
+
+
+class OutputTable(NamedTuple):
+    """Rows over `LOG_RATIOS`, in forms that are straight lines toward both ends.
+
+    They are the log-odds of v · fisher, H(y | ω) + log(fisher) / 2, and the log of the generalization error.
+    """
+
+    rows: np.ndarray
+
+    def at(self, q: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The variance Δ of Gaussian noise with the same Fisher information, H(y | ω), and the error."""
+        odds, entropy, error = interpolate(np.log(v / q), LOG_RATIOS, self.rows)
+        return v * np.exp(-odds), entropy + np.log(v / expit(odds)) / 2, np.exp(error)
+
+
+@eqx.filter_jit
+def _input_rows(prior: Prior) -> Any:
+    source = Source(prior)
+
+    def row(noise: Scalar) -> tuple[Array, ...]:
+        return noise, source.mmse(noise), source.overlap(noise), source.information(noise)
+
+    return jax.lax.map(row, source.var * np.exp(LOG_NOISES), batch_size=32), source.power
+
+
+@eqx.filter_jit
+def _output_rows(prior: Prior, channel: Channel) -> Any:
+    model = Model(prior, channel)
+
+    def row(ratio: Scalar) -> tuple[Array, ...]:
+        q, v = model.power / (1 + ratio), model.power * ratio / (1 + ratio)
+        return v, *model.output(q, v), model.generalization_error(q, v)
+
+    return jax.lax.map(row, jnp.asarray(np.exp(LOG_RATIOS)))
+
+
+def in_double(tree: Any) -> Any:
+    """The tree with its floating leaves on the host, in double precision."""
+    return jax.tree.map(lambda x: np.asarray(x) * np.ones((), float) if eqx.is_inexact_array(x) else x, tree)
+
+
+def input_table(prior: Prior) -> InputTable:
+    """The input side of a prior with concrete parameters."""
+    with jax.enable_x64(True):
+        (noise, mse, overlap, information), power = jax.device_get(_input_rows(in_double(prior)))
+    return InputTable(noise, np.maximum(mse, _LEAST_SHARE * noise), overlap, information, float(power))
+
+
+def output_table(prior: Prior, channel: Channel, power: float) -> OutputTable:
+    """The output side, for a prior with E x² = `power`."""
+    if (noise := channel.white_noise()) is not None:
+        v = power * expit(LOG_RATIOS)
+        error = float(noise) + v
+        fisher, entropy = 1 / error, np.log((1 if prior.is_complex else 2) * np.pi * np.e * error) / 2
+    else:
+        with jax.enable_x64(True):
+            v, fisher, entropy, error = jax.device_get(_output_rows(*in_double((prior, channel))))
+    share = np.clip(v * fisher, _LEAST_SHARE, 1 - 1e-14)
+    rows = np.log(share / (1 - share)), entropy + np.log(share / v) / 2, np.log(np.maximum(error, 1e-300))
+    return OutputTable(np.stack(rows))
