@@ -1,6 +1,5 @@
 """The look that all figures share. No global Matplotlib state is touched."""
 
-import io
 import os
 from pathlib import Path
 from typing import Any
@@ -31,12 +30,3 @@ def save(figure: Figure, path: str | os.PathLike[str]) -> None:
         raise InputError(f"a figure's name must end in {', '.join(FORMATS)}", path)
     with atomic(path) as scratch:
         figure.savefig(scratch, dpi=DPI)
-
-
-def warm_up() -> None:
-    """Load the fonts and the parser of formulas, which the first figure would otherwise wait for."""
-    figure, (panel,) = new_figure(size=(3, 2))
-    figure.colorbar(panel.pcolormesh([[0, 1]], rasterized=True))
-    panel.plot([], label=r"$\alpha_\mathrm{BP} = M/N$")
-    panel.legend()
-    figure.savefig(io.BytesIO(), dpi=DPI)

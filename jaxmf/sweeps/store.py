@@ -25,7 +25,7 @@ from jaxmf.sweeps.results import FORMAT_VERSION, Results
 if TYPE_CHECKING:
     import xarray
 
-RESULTS, REFINED = "results.nc", "refined.nc"
+RESULTS, REFINED, FIGURE = "results.nc", "refined.nc", "phase_diagram.png"
 _INDEX = "instance index"
 
 

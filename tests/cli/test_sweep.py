@@ -7,7 +7,6 @@ import xarray
 from matplotlib.image import imread
 
 import jaxmf
-from jaxmf.cli.cache import cached_annotations
 from jaxmf.experiments import DEFAULT_CONFIG, resolve
 from jaxmf.io.sweep_config import settings_from
 
@@ -49,26 +48,6 @@ def test_sweep_refine_and_plot(cli, tmp_path):
     assert b"fitted" in (tmp_path / "a.svg").read_bytes()
     assert "cannot draw 'mes'" in cli("plot", out, "--variable", "mes").stderr
     assert "must end in" in cli("plot", out, "--out", tmp_path / "a.doc").stderr
-
-
-def test_theory_lines_are_computed_once_and_a_damaged_copy_is_replaced(monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    asked = []
-
-    def theory(axis, cell):
-        asked.append(axis)
-        return {"line": np.where(cell["rho"] < 0.15, np.nan, 2 * cell["rho"])}
-
-    monkeypatch.setattr(jaxmf.problems.find("compressed-sensing"), "thresholds", theory)
-
-    def line(*rho):
-        return cached_annotations("compressed-sensing").thresholds("alpha", {"rho": np.array(rho)})["line"]
-
-    np.testing.assert_equal([line(0.1, 0.2), line(0.1, 0.2), line(0.3)], [[np.nan, 0.4]] * 2 + [[0.6]])
-    assert len(asked) == 2
-    for path in (tmp_path / "jaxmf").iterdir():
-        path.write_text("{")
-    assert line(0.3) == line(0.3) == [0.6] and len(asked) == 3
 
 
 def test_a_figure_that_cannot_be_written_is_named_and_the_results_are_kept(cli, tmp_path):

@@ -16,9 +16,7 @@ def command(
 ) -> None:
     """Draw a sweep's saved results again."""
     from jaxmf import plot
-    from jaxmf.cli.cache import cached_annotations
-    from jaxmf.cli.publisher import FIGURE
-    from jaxmf.sweeps.store import REFINED, load
+    from jaxmf.sweeps.store import FIGURE, REFINED, load
     from jaxmf.sweeps.transition import fit_transition
 
     dataset = load(results)
@@ -27,5 +25,5 @@ def command(
     if refined is not None and refined.attrs["config"] == dataset.attrs["config"]:
         fit = fit_transition(refined, refined.attrs["along"])
     out = out or folder / FIGURE
-    plot.save(plot.phase_diagram(dataset, variable, fit, cached_annotations(dataset.attrs["problem"])), out)
+    plot.save(plot.phase_diagram(dataset, variable, fit), out)
     finish({"status": "finished", "figure": str(out)}, f"figure: {out}", as_json)

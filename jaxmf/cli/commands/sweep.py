@@ -31,21 +31,15 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Measure a phase diagram. Run it again to resume."""
-    from jaxmf.cli.publisher import FIGURE, publisher
+    if distributed or coordinator:
+        _join(coordinator, processes, process_id)
 
-    with publisher() as publish:
-        if distributed or coordinator:
-            _join(coordinator, processes, process_id)
+    from jaxmf import plot
+    from jaxmf.experiments import DEFAULT_CONFIG, sweep
+    from jaxmf.sweeps.store import FIGURE, RESULTS
 
-        from jaxmf.experiments import DEFAULT_CONFIG, resolve
-        from jaxmf.io.sweep_config import settings_from
-        from jaxmf.sweeps.runner import collect
-        from jaxmf.sweeps.store import RESULTS
-
-        with settings_from(config or DEFAULT_CONFIG) as settings:
-            settings |= {} if trials is None else {"trials": trials}
-            publish(collect(*resolve(settings), out, progress=True), out)
-    figure = out / FIGURE
+    results, figure = sweep(config or DEFAULT_CONFIG, trials=trials, out=out), out / FIGURE
+    plot.save(plot.phase_diagram(results), figure)
     report = {"status": "finished", "results": str(out / RESULTS), "figure": str(figure)}
     finish(report, f"results: {out / RESULTS}\nfigure:  {figure}", as_json)
 
