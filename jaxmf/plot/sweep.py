@@ -1,6 +1,8 @@
 """The results of any sweep, under the lines that its problem's theory predicts."""
 
+import dataclasses
 import itertools
+import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,19 +13,14 @@ from matplotlib.colors import ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from jaxmf.errors import InputError
-from jaxmf.plot.annotations import Annotations
 from jaxmf.plot.style import COLORS, DASHES, MARKERS, new_figure
 from jaxmf.sweeps import Config
+from jaxmf.sweeps.annotations import Annotations, Layout, scale
 
 if TYPE_CHECKING:
     import xarray
 
     from jaxmf.sweeps import Problem
-
-# An axis with this many values or fewer gives a curve per value, not the side of a map.
-FEW = 4
-MOST_ROWS = 6
-LINE_POINTS = 97
 
 # The pale part of one hue: lightness alone carries the value, and black lines show on all of it.
 _SHADES = {
@@ -36,115 +33,124 @@ def phase_diagram(
     results: "xarray.Dataset",
     variables: Sequence[str] | None = None,
     fit: "xarray.Dataset | None" = None,
-    problem: "Problem | Annotations | None" = None,
+    problem: "Problem | None" = None,
 ) -> Figure:
     """Draw a sweep's mean over trials, one column of panels per variable.
 
     Two long axes make a map; otherwise each value of the second gives a curve. Further axes give rows.
+    Curves carry the standard error of the mean, and lie on top of `theory_X` where the results have it.
 
     Args:
         results: What `jaxmf.sweep` returned or saved, or a selection from it.
         variables: What to draw; by default the problem's success and steps.
         fit: What `jaxmf.fit_transition` returned; its positions are drawn on the first map.
-        problem: Your own `Problem`, for its labels and theory. A built-in one is found by its name.
+        problem: A `Problem` whose labels and threshold lines replace those stored with the results.
+
+    Returns:
+        A Matplotlib figure, for `save`.
     """
     config = Config.from_json(results.attrs["config"])
-    notes = problem if isinstance(problem, Annotations) else Annotations.of(problem or config.problem)
-    views = _views(results, config, notes.views, variables)
-    means = results[list(views)].astype(float).mean([name for name in ["trial"] if name in results.dims])
-    axes = [name for name in config.grid if name in means.dims] or list(config.grid)[:1]
-    long = [name for name in axes if means[name].size > FEW and means[name].dtype.kind in "if"]
-    ranked = long + sorted(set(axes) - set(long), key=lambda name: (-means[name].size, axes.index(name)))
-    shown, rest = ranked[:2], ranked[2:]
-    slices = list(itertools.islice(itertools.product(*(means[name].values for name in rest)), MOST_ROWS))
-    figure, panels = new_figure(len(views), len(slices))
-    for row, values in zip(panels.reshape(len(slices), -1), slices, strict=True):
-        chosen = dict(zip(rest, values, strict=True))
-        part = means.sel(chosen)
-        fixed = {
-            name: part[name].item() for name in config.grid if name in part.coords and part[name].size == 1
-        }
-        view = _View(notes, config.parameters | fixed, part, shown)
+    notes = _annotations(results, config, problem)
+    present = [name for name in config.grid if name in results.coords]
+    axes = [name for name in present if name in results.dims] or present[:1]
+    results = results.expand_dims([name for name in [*axes, "trial"] if name not in results.dims])
+    layout = Layout.of({name: results[name].values for name in axes})
+    views = _views(results, config, notes.views, variables, layout.is_map)
+    figure, panels = new_figure(len(views), len(layout.rows))
+    for row, chosen in zip(panels.reshape(len(layout.rows), -1), layout.rows, strict=True):
+        part = results.sel(chosen).sortby(list(layout.axes)) if axes else results
+        view = _View(
+            notes, layout, {name: part[name].item() for name in present if not part[name].ndim}, part
+        )
+        caption = {"N": config.parameters["n"]} if "n" in config.parameters else {}
+        caption |= {**chosen, "trials": results.sizes["trial"]}
         for panel, (variable, label) in zip(row, views.items(), strict=True):
-            (view.map if len(long) >= 2 else view.curves)(panel, variable, label, panel is panels[0])
-            if fit is not None and len(long) >= 2 and panel is row[0]:
-                view.mark(panel, fit.sel({name: value for name, value in chosen.items() if name in fit.dims}))
-            caption = {"N": config.parameters["n"]} if "n" in config.parameters else {}
-            caption |= {**chosen, "trials": results.sizes.get("trial", 1)}
+            (view.map if layout.is_map else view.curves)(panel, variable, label, panel is panels[0])
             title = ", ".join(f"{name} = {value}" for name, value in caption.items())
             panel.set_title(title, fontsize=10, parse_math=False)
+        if fit is not None and layout.is_map:
+            view.mark(row[0], fit.sel({name: value for name, value in chosen.items() if name in fit.dims}))
     return figure
 
 
+def _annotations(results: "xarray.Dataset", config: Config, problem: "Problem | None") -> Annotations:
+    """The stored ones. Only a built-in problem is ever looked up by the name that the results give."""
+    if problem is not None:
+        return Annotations.of(problem.configured(config.grid, config.parameters)[0], config)
+    whole = all(np.array_equal(results.coords.get(name), axis) for name, axis in config.grid.items())
+    if "probe" not in results.attrs and not (whole and "figure" in results.attrs):
+        from jaxmf import problems
+
+        if config.problem in problems.NAMES:
+            return _annotations(results, config, problems.find(config.problem))
+    return Annotations(**json.loads(results.attrs.get("figure", "{}")) | {"source": None})
+
+
 def _views(
-    results: "xarray.Dataset", config: Config, labels: Mapping[str, str], variables: Sequence[str] | None
+    results: "xarray.Dataset",
+    config: Config,
+    labels: Mapping[str, str],
+    variables: Sequence[str] | None,
+    is_map: bool,
 ) -> dict[str, str]:
     scalars = [str(name) for name, data in results.items() if set(data.dims) <= {*config.grid, "trial"}]
     others = [name for name in scalars if name != "status"]
     default = [name for name in labels if name in scalars] or others[:3]
+    predicted = [name for name in scalars if f"theory_{name}" in scalars]
+    if not is_map and not set(default) & set(predicted):
+        default += predicted[:1]
     for name in variables or default or ["anything"]:
         if name not in scalars:
             raise InputError(f"cannot draw {name!r}; the results' variables with one number are {scalars}")
     return {name: labels.get(name, name) for name in variables or default}
 
 
+@dataclasses.dataclass
 class _View:
-    """One slice of the results, over one or two axes."""
+    """One slice of the results, over one or two axes, with the other axes at `fixed`."""
 
-    def __init__(
-        self, notes: Annotations, cell: Mapping[str, Any], data: "xarray.Dataset", axes: list[str]
-    ) -> None:
-        self.notes, self.cell, self.axes = notes, cell, axes
-        self.data = data.expand_dims([name for name in axes if name not in data.dims]).sortby(axes)
-        self._lines: dict[Any, Mapping[str, Any]] = {}
-
-    def _thresholds(self, axis: str, other: str | None = None, value: Any = None) -> Mapping[str, Any]:
-        """Theory along `axis`, with parameter `other` at `value`; kept, since every panel asks again."""
-        key = (axis, other, np.asarray(value).tobytes() if other else None)
-        if key not in self._lines:
-            cell = {**self.cell, **({other: value} if other else {})}
-            cell.pop(axis, None)
-            self._lines[key] = self.notes.thresholds(axis, cell)
-        return self._lines[key]
+    notes: Annotations
+    layout: Layout
+    fixed: dict[str, Any]
+    data: "xarray.Dataset"
 
     def _label(self, setter: Any, name: str) -> None:
         label = self.notes.labels.get(name)
         setter(label or name, parse_math=label is not None)
 
+    def _mean(self, variable: str) -> tuple["xarray.DataArray", "xarray.DataArray"]:
+        """The mean over the trials that have a value, and its standard error, which one trial lacks."""
+        values = self.data[variable].astype(float)
+        values = values if "trial" in values.dims else values.expand_dims("trial")
+        mean, count = values.mean("trial"), values.count("trial")
+        return mean, (((values - mean) ** 2).sum("trial") / (count * (count - 1)).where(count > 1)) ** 0.5
+
     def map(self, panel: Axes, variable: str, label: str, first: bool) -> None:
         """Shade the cells, and draw the thresholds as lines across them."""
-        x, y = (self.data[name].values for name in self.axes)
-        values = self.data[variable].transpose(*self.axes[::-1]).values
+        (across, x), (up, y) = self.layout.axes.items()
+        values = self._mean(variable)[0].transpose(up, across).values
         shades = _SHADES["Oranges" if variable == "steps" else "Blues"]
         mesh = panel.pcolormesh(
             _edges(x), _edges(y), values, cmap=shades, norm=_norm(variable, values), rasterized=True
         )
         panel.figure.colorbar(mesh, ax=panel).set_label(label, parse_math=variable in self.notes.views)
-        panel.set(xscale=_scale(x), yscale=_scale(y), xlim=_edges(x)[[0, -1]], ylim=_edges(y)[[0, -1]])
-        self._label(panel.set_xlabel, self.axes[0])
-        self._label(panel.set_ylabel, self.axes[1])
-        for flip in (1, -1):
-            (other, axis), (along, across) = self.axes[::flip], (x, y)[::flip]
-            if other not in self.notes.continuous:
-                continue
-            spacing: Any = np.geomspace if _scale(along) == "log" else np.linspace
-            points = spacing(along[0], along[-1], LINE_POINTS)
-            found = self._thresholds(axis, other, points)
-            lines = {name: np.broadcast_to(line, points.shape) for name, line in found.items()}
-            for (name, line), dash in zip(lines.items(), itertools.cycle(DASHES)):
-                panel.plot(*(points, line)[::flip], color="black", linestyle=dash, linewidth=1.5, label=name)
-            if lines and first:
-                _name_regions(panel, self.notes.regions, lines, points, across, flip)
-                panel.legend(loc="lower right", framealpha=0.95, reverse=True)
-            if lines:
-                return
+        panel.set(xscale=scale(x), yscale=scale(y), xlim=_edges(x)[[0, -1]], ylim=_edges(y)[[0, -1]])
+        self._label(panel.set_xlabel, across)
+        self._label(panel.set_ylabel, up)
+        flip, points, lines = self.notes.map_lines(self.layout.axes, self.fixed)
+        for (name, line), dash in zip(lines.items(), itertools.cycle(DASHES)):
+            panel.plot(*(points, line)[::flip], color="black", linestyle=dash, linewidth=1.5, label=name)
+        if lines and first:
+            _name_regions(panel, self.notes.regions, lines, points, (x, y)[::flip][1], flip)
+            panel.legend(loc="lower right", framealpha=0.95, reverse=True)
 
     def mark(self, panel: Axes, fit: "xarray.Dataset") -> None:
         """Put fitted positions of the transition, with their intervals, on a map."""
-        if fit.attrs["along"] not in self.axes:
+        axes = list(self.layout.axes)
+        if fit.attrs["along"] not in axes:
             return
-        upright = fit.attrs["along"] == self.axes[1]
-        x, y = (fit[self.axes[not upright]], fit.position)[:: 1 if upright else -1]
+        upright = fit.attrs["along"] == axes[1]
+        x, y = (fit[axes[not upright]], fit.position)[:: 1 if upright else -1]
         error = np.stack([fit.position - fit.low, fit.high - fit.position])
         errors = {"yerr": error} if upright else {"xerr": error}
         style: Any = {"fmt": "o", "color": "black", "markerfacecolor": "white", "markersize": 4, **errors}
@@ -152,39 +158,49 @@ class _View:
         panel.legend(loc="lower right", framealpha=0.95, reverse=True)
 
     def curves(self, panel: Axes, variable: str, label: str, first: bool) -> None:
-        """A curve per value of the second axis, and the thresholds as vertical lines."""
-        values = self.data[variable]
+        """A curve per value of the second axis, on top of its theory, with the thresholds upright."""
+        (mean, error), theory = self._mean(variable), self.data.get(f"theory_{variable}")
         panel.set_ylabel(label, parse_math=variable in self.notes.views)
-        if not self.axes:
-            panel.bar([""], [values.item()], color=COLORS[0])
+        if not self.layout.axes:
+            panel.bar([""], [mean.item()], yerr=error.item(), color=COLORS[0])
             return
-        axis, other = self.axes[0], self.axes[1] if len(self.axes) > 1 else None
-        x = self.data[axis].values
-        drawn: set[tuple[str, float]] = set()
-        series = [None] if other is None else self.data[other].values.tolist()
-        for value, color, marker in zip(series, itertools.cycle(COLORS), itertools.cycle(MARKERS)):
-            curve = values if other is None else values.sel({other: value})
-            name = None if other is None else f"{other} = {value}".replace("$", r"\$")
-            ticks = [str(tick).replace("$", r"\$") for tick in x] if x.dtype.kind not in "if" else x
-            panel.plot(ticks, curve.values, color=color, marker=marker, markersize=4, label=name)
-            for (name, at), dash in zip(
-                self._thresholds(axis, other, value).items(), itertools.cycle(DASHES)
-            ):
-                if np.isfinite(at) and (name, float(at)) not in drawn:
-                    known = any(name == seen for seen, _ in drawn)
+        axis, x = next(iter(self.layout.axes.items()))
+        ticks: Any = x if x.dtype.kind in "if" else [_as_text(tick) for tick in x]
+        drawn: dict[str, set[float]] = {}
+        for curve, color, marker in zip(
+            self.layout.curves(), itertools.cycle(COLORS), itertools.cycle(MARKERS)
+        ):
+            name = "".join(_as_text(f"{other} = {value}") for other, value in curve.items())
+            line = "-" if theory is None else "none"
+            panel.plot(ticks, mean.sel(curve), color=color, marker=marker, markersize=4, ls=line, label=name)
+            panel.errorbar(ticks, mean.sel(curve), error.sel(curve), fmt="none", color=color, linewidth=1)
+            if theory is not None:
+                panel.plot(ticks, theory.sel(curve), color=color, linewidth=1.2, zorder=1)
+            found = self.notes.thresholds(axis, self.fixed | curve)
+            for (name, at), dash in zip(found.items(), itertools.cycle(DASHES)):
+                if np.isfinite(at) and float(at) not in (seen := drawn.setdefault(name, set())):
                     panel.axvline(
-                        float(at), color=color, linestyle=dash, linewidth=1.2, label=None if known else name
+                        float(at), color=color, ls=dash, linewidth=1.2, label=None if seen else name
                     )
-                    drawn.add((name, float(at)))
-        norm = _norm(variable, values.values)
-        panel.set(yscale="log" if isinstance(norm, LogNorm) else "linear")
-        if _scale(x) == "log":
+                    seen.add(float(at))
+        if isinstance(_norm(variable, mean.values), LogNorm):
+            # Theory may go to zero, and would take the axis with it.
+            panel.set(
+                yscale="log", ylim=(mean.min().item() / 10, mean.where(mean < np.inf).max().item() * 10)
+            )
+        if scale(x) == "log":
             panel.set_xscale("log")
         if variable == "success":
             panel.set_ylim(-0.04, 1.04)
         self._label(panel.set_xlabel, axis)
-        if first and panel.get_legend_handles_labels()[0]:
+        if theory is not None:
+            panel.plot([], [], color="gray", linewidth=1.2, label="theory")
+        if (first or theory is not None) and panel.get_legend_handles_labels()[0]:
             panel.legend()
+
+
+def _as_text(value: Any) -> str:
+    return str(value).replace("$", r"\$")
 
 
 def _name_regions(
@@ -210,16 +226,8 @@ def _name_regions(
             panel.text(x, y, name, ha="center", va="center", fontsize=12, style="italic", path_effects=_HALO)
 
 
-def _scale(values: np.ndarray) -> str:
-    """Logarithmic for positive values that span a wide range and are spaced more evenly that way."""
-    if values.dtype.kind not in "if" or len(values) < 3 or values[0] <= 0 or values[-1] < 10 * values[0]:
-        return "linear"
-    linear, log = (np.std(gaps) / np.mean(gaps) for gaps in (np.diff(values), np.diff(np.log(values))))
-    return "log" if log < linear else "linear"
-
-
 def _edges(centers: np.ndarray) -> np.ndarray:
-    log = _scale(centers) == "log"
+    log = scale(centers) == "log"
     values = np.log(centers) if log else centers
     padded = np.concatenate([[2 * values[0] - values[1]], values, [2 * values[-1] - values[-2]]])
     edges = (padded[1:] + padded[:-1]) / 2

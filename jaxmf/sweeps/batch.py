@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import itertools
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -85,9 +84,7 @@ class Batch:
 
 def batches(config: Config, known: Mapping[str, Parameter]) -> Iterator[Batch]:
     """Every instance of the sweep, in one batch per choice of the static parameters."""
-    cells = [
-        dict(zip(config.grid, values, strict=True)) for values in itertools.product(*config.grid.values())
-    ]
+    cells = config.cells()
     digests = np.array([_digest(config.seed, cell) for cell in cells])
     groups: dict[tuple[Value, ...], list[int]] = {}
     for place, cell in enumerate(cells):

@@ -1,6 +1,7 @@
 """What to sweep: checked once, then trusted."""
 
 import dataclasses
+import itertools
 import json
 import math
 from collections.abc import Mapping
@@ -59,12 +60,18 @@ class Config:
 
     def to_json(self) -> str:
         """The form in which results store their configuration."""
-        return json.dumps(dataclasses.asdict(self))
+        return json.dumps({field.name: getattr(self, field.name) for field in dataclasses.fields(Config)})
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The length of each axis."""
         return tuple(len(axis) for axis in self.grid.values())
+
+    def cells(self) -> list[dict[str, Value]]:
+        """The values of the axes in each cell, the last axis running fastest."""
+        return [
+            dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())
+        ]
 
     def values(self, name: str) -> list[Value]:
         """Every value that a parameter takes."""

@@ -1,48 +1,95 @@
 """A user's own function as a problem."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import random
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxmf.sweeps.batch import Batch
 from jaxmf.sweeps.config import Cell, Plan, axis_values
-from jaxmf.sweeps.fingerprint import fingerprint
 from jaxmf.sweeps.parameter import Parameter, SettingError, Value, require_known
-from jaxmf.sweeps.problem import Problem
+from jaxmf.sweeps.problem import Problem, survives_tracing
+from jaxmf.sweeps.programs import same_program
+
+# A function is traced again at least once, and up to this often while that takes no longer than this.
+TRACES, TRACE_SECONDS = 32, 0.05
 
 
 class FunctionProblem(Problem):
     """`function(key, **parameters)`, which returns a mapping of names to numbers or arrays, or one number.
 
-    It is compiled and batched over its float parameters if JAX can trace it, and else called instance by
-    instance. Parameters that are not plain values, such as arrays or priors, are passed through as they are.
+    It is compiled and batched over its float parameters where that changes nothing, and else called instance
+    by instance. Parameters that are not plain values, such as arrays or priors, are passed as they are.
     """
+
+    checked_by_rerun = True
 
     def __init__(
         self, function: Callable[..., Any], grid: Mapping[str, Any], given: Mapping[str, Any]
     ) -> None:
         self._function, self.parameters, self.settings = bind(function, grid, given, keyed=True)
-        # The name holds a digest of the code, so that an edited function is a changed configuration.
-        self.name = f"{getattr(function, '__name__', type(function).__name__)}@{fingerprint(self._function)}"
+        self.name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def instance(self, key: PRNGKeyArray, cell: Cell) -> Mapping[str, Any]:
-        result = self._function(key, **cell)
-        if hasattr(result, "_asdict"):
-            return result._asdict()
-        return result if isinstance(result, Mapping) else {"value": result}
+        if self.traceable:
+            return self._function(key, **cell)
+        # NumPy's and Python's global generators, which networkx uses too, follow the instance's key.
+        words = np.asarray(jax.random.key_data(key))
+        np.random.seed(words)
+        random.seed(words.tobytes())
+        return self._function(key, **cell)
 
     def split(self, batch: Batch, plan: Plan) -> Iterable[Batch]:
-        if self.traceable:
-            try:
-                self.memory(batch.cell(0))
-            except (TypeError, IndexError, ValueError):
-                # JAX's tracing errors are of these kinds; a real error recurs when the function is called.
-                self.traceable = self.threads = False
+        if self.traceable and not self._traces(batch):
+            self.traceable = self.threads = False
         return super().split(batch, plan)
+
+    def run(self, chunk: Batch, plan: Plan) -> Mapping[str, Any]:
+        with contextlib.nullcontext() if self.traceable else _generators_kept():
+            return super().run(chunk, plan)
+
+    def _traces(self, batch: Batch) -> bool:
+        """Whether compiled code would give what calls to the function give."""
+        for values in (np.unique(values) for values in batch.traced.values()):
+            if not (survives_tracing(values) and _stay_apart(values)):
+                return False
+        with _generators_kept() as untouched:
+            try:
+                begin, first = time.monotonic(), self._trace(batch.cell(0))
+                # A trace freezes whatever the function draws outside JAX, so that it differs from the next.
+                for _ in range(TRACES):
+                    if not (untouched() and same_program(first, self._trace(batch.cell(0)))):
+                        return False
+                    if time.monotonic() - begin > TRACE_SECONDS:
+                        break
+            except Exception:
+                # A real error recurs when the function is called.
+                return False
+        return True
+
+
+def _stay_apart(values: np.ndarray) -> bool:
+    """Whether rounding moves each of some rising values by under a hundredth of the way to the next."""
+    moved = np.abs(values.astype(jax.dtypes.canonicalize_dtype(float)) - values)
+    return bool((np.maximum(moved[1:], moved[:-1]) < np.diff(values) / 100).all())
+
+
+@contextlib.contextmanager
+def _generators_kept() -> Iterator[Callable[[], bool]]:
+    """Put the global generators back afterward. Yields a test that nothing has drawn from them."""
+    numpy, python = np.random.get_state(), random.getstate()
+    try:
+        yield lambda: random.getstate() == python and all(map(np.array_equal, np.random.get_state(), numpy))
+    finally:
+        np.random.set_state(numpy)
+        random.setstate(python)
 
 
 def bind(

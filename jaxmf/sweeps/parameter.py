@@ -23,13 +23,13 @@ class SettingError(InputError):
         self.key = key
 
 
-def require_known(what: str, keys: Iterable[str], known: Collection[str]) -> None:
-    """Refuse a key that is not `known`, and suggest the nearest one."""
+def require_known(what: str, keys: Iterable[str], known: Collection[str], setting: str = "") -> None:
+    """Refuse a key that is not `known`, and suggest the nearest one. It is the value of `setting`, if any."""
     for key in keys:
         if key not in known:
             near = difflib.get_close_matches(str(key).lower(), known, n=1)
             hint = f"did you mean {near[0]!r}?" if near else f"expected one of {', '.join(known)}"
-            raise SettingError(key, f"unknown {what} {key!r}; {hint}")
+            raise SettingError(setting or key, f"unknown {what} {key!r}; {hint}")
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,21 @@
 """What the runner needs from a problem."""
 
 import functools
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxprs_in_params
 from jaxtyping import PRNGKeyArray
 
+from jaxmf.numerics.keys import key_from
 from jaxmf.numerics.machine import device_memory, on_cpu, require_memory
 from jaxmf.sweeps.batch import Batch
 from jaxmf.sweeps.config import Cell, Config, Plan
 from jaxmf.sweeps.parameter import Parameter
+from jaxmf.sweeps.programs import largest_array
+from jaxmf.sweeps.results import flattened, stack
 
 # On CPU a batch gains nothing once it outgrows the cache, and still waits for its slowest lane.
 CPU_BATCH_BYTES = 8e6
@@ -34,6 +36,8 @@ class Problem:
         threads: Whether several chunks may run at once, each in its own thread.
         views: The variables to draw, with their labels.
         regions: Names for the phases between the `thresholds`: name → (lower, upper), None being open.
+        checked_by_rerun: Whether stored instances are run again before a sweep is resumed or refined.
+        built_in: Set by `sweep` on the problems that ship with jaxmf, whose folders outlive changes to them.
     """
 
     name: str
@@ -42,6 +46,8 @@ class Problem:
     threads: bool = True
     views: Mapping[str, str] = {"success": "fraction solved", "steps": "steps"}
     regions: Mapping[str, tuple[str | None, str | None]] = {}
+    checked_by_rerun: bool = False
+    built_in: bool = False
 
     def instance(self, key: PRNGKeyArray, cell: Cell) -> Mapping[str, Any]:
         """Draw and solve one instance. Built-in problems return at least `success`, `steps` and `status`."""
@@ -83,11 +89,15 @@ class Problem:
 
     def memory(self, cell: Cell) -> float:
         """Roughly how many bytes one instance needs."""
-        if not self.traceable:
-            return 0
+        return 4 * largest_array(self._trace(cell)) if self.traceable else 0
+
+    def _trace(self, cell: Cell) -> Any:
         traced = {name: value for name, value in cell.items() if self.parameters[name].traced}
-        program = jax.make_jaxpr(lambda key, traced: self.instance(key, {**cell, **traced}))
-        return 4 * _largest_array(program(jax.random.key(0), traced).jaxpr)
+        program = jax.make_jaxpr(lambda key, traced: self._arrays(key, {**cell, **traced}))
+        return program(key_from(np.zeros(2, np.uint32)), traced)
+
+    def _arrays(self, key: PRNGKeyArray, cell: Cell) -> dict[str, jax.Array]:
+        return flattened(self.instance(key, cell), _traced_array)
 
     def split(self, batch: Batch, plan: Plan) -> Iterable[Batch]:
         """Cut a batch into chunks that fit in memory; each is run and saved as a whole.
@@ -113,7 +123,7 @@ class Problem:
     def _batched(self) -> Any:
         def batched(static: Any, keys: PRNGKeyArray, traced: Cell) -> Any:
             def one(key: PRNGKeyArray, traced: Cell) -> Any:
-                return dict(self.instance(key, {**dict(static), **traced}))
+                return self._arrays(key, {**dict(static), **traced})
 
             # Without a batch axis, loops stop early and products take the faster matrix–vector path.
             return (
@@ -122,18 +132,23 @@ class Problem:
                 else jax.vmap(one)(keys, traced)
             )
 
-        return jax.jit(batched, static_argnums=0)
+        # XLA's threaded FFTs wait for each other in one pool, and two at once can deadlock on CPU.
+        options = {"xla_cpu_multi_thread_eigen": False} if jax.default_backend() == "cpu" else None
+        return jax.jit(batched, static_argnums=0, compiler_options=options)
 
 
-def stack(outcomes: list[Mapping[str, Any]]) -> dict[str, np.ndarray]:
-    """The outcomes of single instances as those of a chunk."""
-    return {name: np.stack([np.asarray(outcome[name]) for outcome in outcomes]) for name in outcomes[0]}
+def _traced_array(outcome: Any) -> jax.Array:
+    """JAX would silently cut NumPy's 64-bit numbers to 32 bits."""
+    for part in jax.tree.leaves(outcome):
+        if not isinstance(part, jax.Array) and not survives_tracing(np.asarray(part)):
+            raise OverflowError("an outcome does not fit in 32 bits; turn on x64, or set traceable = False")
+    return jnp.asarray(outcome)
 
 
-def _largest_array(jaxpr: Any) -> int:
-    sizes = [0]
-    for equation in jaxpr.eqns:
-        sizes += [_largest_array(inner) for inner in jaxprs_in_params(equation.params)]
-        arrays = [var.aval for var in equation.outvars if hasattr(var.aval, "dtype")]
-        sizes += [math.prod(array.shape) * array.dtype.itemsize for array in arrays]
-    return max(sizes)
+def survives_tracing(values: np.ndarray) -> bool:
+    """Whether JAX's type for `values` holds whole numbers exactly, and others up to rounding."""
+    with np.errstate(all="ignore"):
+        cast = values.astype(jax.dtypes.canonicalize_dtype(values.dtype))
+    if values.dtype.kind not in "fc":
+        return np.array_equal(cast, values)
+    return np.allclose(cast, values, 1e-6, 0, equal_nan=True)

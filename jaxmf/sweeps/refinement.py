@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-import itertools
+import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,16 +10,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxmf.errors import InputError
-from jaxmf.sweeps.config import Config, axis_values
-from jaxmf.sweeps.parameter import Parameter, require_known
+from jaxmf.sweeps import netcdf
+from jaxmf.sweeps.config import MAX_INSTANCES, Config, axis_values
+from jaxmf.sweeps.parameter import Parameter, Value, require_known
 from jaxmf.sweeps.problem import Problem
-from jaxmf.sweeps.progress import progress_bar
-from jaxmf.sweeps.runner import run
-from jaxmf.sweeps.store import REFINED, save
+from jaxmf.sweeps.runner import Sweep
+from jaxmf.sweeps.store import REFINED
 from jaxmf.sweeps.transition import fit_transition
 
 if TYPE_CHECKING:
     import xarray
+
+
+@dataclasses.dataclass(frozen=True)
+class _Lines(Config):
+    """A sweep whose last axis takes other values, its `points`, on each line; `grid` just counts them."""
+
+    points: list[Value]
+
+    def cells(self) -> list[dict[str, Value]]:
+        along = list(self.grid)[-1]
+        return [cell | {along: value} for cell, value in zip(super().cells(), self.points, strict=True)]
+
+    def values(self, name: str) -> list[Value]:
+        return self.points if name == list(self.grid)[-1] else super().values(name)
 
 
 def refine_transition(
@@ -37,26 +51,41 @@ def refine_transition(
     if not isinstance(config.grid[along][0], float) or len(config.grid[along]) < 2:
         raise InputError(f"refining needs an axis of two or more real numbers, which {along} is not")
     Parameter(2, low=2, high=1000).check("points", points)
+    # The results may be a selection, so the axes are read from them.
+    results = results.expand_dims([name for name in [*config.grid, "trial"] if name not in results.dims])
+    grid = {name: results[name].values.tolist() for name in config.grid}
+    held = int(results["trial"].max()) + 1
+    coarse = Config.checked(config.problem, problem.parameters, grid, config.parameters, held, config.seed)
+    if not problem.built_in:
+        _require_same_problem(Sweep(problem, coarse, None, results.attrs["plan"]), config, results)
+
     fit = fit_transition(results, along)
-    others = {name: np.atleast_1d(results[name].values).tolist() for name in config.grid if name != along}
-    fit = fit.expand_dims([name for name in others if name not in fit.dims])
-    lines = [dict(zip(others, values, strict=True)) for values in itertools.product(*others.values())]
+    others = {name: axis for name, axis in coarse.grid.items() if name != along}
+    windows = [_window(fit.sel(line), results[along].values) for line in Config("", others, {}, 1, 0).cells()]
+    values = [value for window in windows for value in axis_values(along, window | {"num": points})]
+    trials = int(Parameter(1, low=1, high=MAX_INSTANCES // len(values)).check("trials", trials))
     parameters = config.parameters | ({"independent": True} if "independent" in config.parameters else {})
-    parts = []
-    with progress_bar(f"refining along {along}", 0, len(lines), progress) as report:
-        for line in lines:
-            axis = _window(fit.sel(line), results[along].values) | {"num": points}
-            grid = {**{name: [value] for name, value in line.items()}, along: axis_values(along, axis)}
-            fine = Config.checked(config.problem, problem.parameters, grid, parameters, trials, config.seed)
-            # The fit must not count an instance that chose the window, so these come from another seed.
-            fine = dataclasses.replace(fine, seed=~config.seed)
-            parts.append(_by_point(run(problem, fine, _folder(out, fine), progress=False), along))
-            report(len(parts))
-    refined = _assemble(parts, [(name, len(values)) for name, values in others.items()]).set_coords(along)
-    refined.attrs |= {"config": config.to_json(), "along": along}
+    # The fit must not count an instance that chose the window, so these come from another seed.
+    fine = _Lines(
+        config.problem, others | {along: [*range(points)]}, parameters, trials, ~config.seed, values
+    )
+    refined = Sweep(problem, fine, _folder(out, fine)).measure(f"refining along {along}", progress)
+    refined = refined.drop_vars(along).rename_dims({along: "point"})
+    refined = refined.assign_coords({along: ([*others, "point"], np.reshape(values, fine.shape))})
+    refined.attrs |= {"config": results.attrs["config"], "along": along}
     if out is not None:
-        save(refined, Path(out, REFINED))
+        netcdf.write(refined, Path(out, REFINED))
     return refined
+
+
+def _require_same_problem(sweep: Sweep, config: Config, results: "xarray.Dataset") -> None:
+    sweep.results.add_dataset(results)
+    judged = sweep.problem.checked_by_rerun or json.loads(results.attrs.get("probe", "{}"))
+    change = sweep.changed_behavior(results.attrs, sweep.probe(config))
+    if not judged and config.problem != (name := json.loads(results.attrs["config"])["problem"]):
+        change = f"they are those of {name}"
+    if change:
+        raise InputError(f"{config.problem} did not give these results: {change}")
 
 
 def _window(fit: "xarray.Dataset", axis: np.ndarray) -> dict[str, Any]:
@@ -72,28 +101,7 @@ def _window(fit: "xarray.Dataset", axis: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _folder(out: str | os.PathLike[str] | None, config: Config) -> Path | None:
+def _folder(out: str | os.PathLike[str] | None, config: _Lines) -> Path | None:
     """Named by the configuration less its trials, so that more trials extend it and nothing else meets it."""
-    text = dataclasses.replace(config, trials=0).to_json()
-    return (
-        None
-        if out is None
-        else Path(out, "refined", hashlib.blake2b(text.encode(), digest_size=8).hexdigest())
-    )
-
-
-def _by_point(part: "xarray.Dataset", along: str) -> "xarray.Dataset":
-    """With `along` as a variable over all the axes, since each line has its own values."""
-    part = part.swap_dims({along: "point"}).reset_coords(along)
-    return part.assign({along: part[along].broadcast_like(part["success"].isel(trial=0, drop=True))})
-
-
-def _assemble(parts: list["xarray.Dataset"], axes: list[tuple[str, int]]) -> "xarray.Dataset":
-    import xarray
-
-    for name, length in reversed(axes):
-        parts = [
-            xarray.concat(parts[first : first + length], name, data_vars="all")
-            for first in range(0, len(parts), length)
-        ]
-    return parts[0]
+    digest = hashlib.blake2b(repr(dataclasses.replace(config, trials=0)).encode(), digest_size=8).hexdigest()
+    return None if out is None else Path(out, "refined", digest)

@@ -1,111 +1,125 @@
-"""The outcomes of a sweep as they come in, and as an xarray Dataset."""
+"""The outcomes of a sweep: of one instance, of a chunk, and as an xarray Dataset."""
 
-import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxmf import __version__
 from jaxmf.errors import InputError
-from jaxmf.sweeps.config import Config, Plan
+from jaxmf.solve import Status
+from jaxmf.sweeps.config import Config
+from jaxmf.sweeps.netcdf import narrow
 
 if TYPE_CHECKING:
     import xarray
 
-FORMAT_VERSION = 1
+_STATUS_FLAGS = {
+    "flag_values": np.array(list(Status), np.int32),
+    "flag_meanings": " ".join(status.name.lower() for status in Status),
+}
 
 
-class Results:
-    """A table with a row per instance, in the order of `Batch.index`."""
+class Table:
+    """Named columns that are filled in any order. A row that never gets a column's value holds NaN."""
 
-    def __init__(self, config: Config, plan: Plan) -> None:
-        # Loaded here alone, so that a finished table can be saved and drawn by a process without JAX.
-        import jax
-
-        from jaxmf.solve import Status
-
-        self.config, self.plan = config, plan
-        self._machine = {"jax_version": jax.__version__, "device": jax.local_devices()[0].device_kind}
-        self._flags = {
-            "flag_values": np.array(list(Status), np.int32),
-            "flag_meanings": " ".join(status.name.lower() for status in Status),
-        }
-        self.done = np.zeros(config.trials * math.prod(config.shape), bool)
-        self._columns: dict[str, np.ndarray] = {}
+    def __init__(self, rows: int) -> None:
+        self.done = np.zeros(rows, bool)
+        self._columns: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
     def add(self, index: np.ndarray, outcomes: Mapping[str, np.ndarray]) -> None:
-        """Enter finished instances. Those of trials past this sweep's last are passed over."""
+        """Enter the rows at `index`. Those past the end, from a sweep with more trials, are passed over."""
         wanted = index < len(self.done)
-        if self._columns and self._columns.keys() != outcomes.keys():
-            raise InputError(f"the instances return different names: {[*self._columns]} and {[*outcomes]}")
         for name, values in outcomes.items():
             if name not in self._columns:
-                self._columns[name] = np.zeros((len(self.done), *values.shape[1:]), values.dtype)
-            column = self._columns[name]
+                column = np.zeros((len(self.done), *values.shape[1:]), values.dtype)
+                self._columns[name] = column, np.zeros_like(self.done)
+            column, given = self._columns[name]
             if column.shape[1:] != values.shape[1:]:
                 raise InputError(f"{name} changes shape: {column.shape[1:]} and {values.shape[1:]}")
-            self._columns[name] = column = column.astype(np.result_type(column, values), copy=False)
-            column[index[wanted]] = values[wanted]
+            column = column.astype(_common_type(column, values), copy=False)
+            column[index[wanted]], given[index[wanted]] = values[wanted], True
+            self._columns[name] = column, given
         self.done[index[wanted]] = True
 
+    def rows(self, index: Any = slice(None)) -> dict[str, np.ndarray]:
+        """Each column at `index`."""
+        return {
+            name: column[index] if given[index].all() else np.where(given[index], column[index].T, np.nan).T
+            for name, (column, given) in self._columns.items()
+        }
+
+
+def _common_type(a: np.ndarray, b: np.ndarray) -> Any:
+    """NumPy would round a mixture of signed and unsigned 64-bit integers, such as hashes, to floats."""
+    common = np.result_type(a, b)
+    if {a.dtype.kind, b.dtype.kind} == {"i", "u"} and common.kind == "f" and min(a.min(), b.min()) >= 0:
+        return np.uint64
+    return common
+
+
+class Results(Table):
+    """A table with a row per instance, in the order of `Batch.index`."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config.trials * math.prod(config.shape))
+        self.config = config
+
     def add_dataset(self, dataset: "xarray.Dataset") -> None:
-        """Enter everything in the finished results of the same sweep."""
-        rows = dataset.transpose("trial", *self.config.grid, ...)
-        count, rank = rows.sizes["trial"] * math.prod(self.config.shape), 1 + len(self.config.grid)
-        columns = {str(name): data.values.reshape(count, *data.shape[rank:]) for name, data in rows.items()}
-        self.add(np.arange(count), columns)
+        """Enter every instance in finished results over the same grid."""
+        axes, cells = ["trial", *self.config.grid], math.prod(self.config.shape)
+        index = (dataset["trial"].values.astype(int)[:, None] * cells + np.arange(cells)).ravel()
+        measured = {str(name): x.transpose(*axes, ...) for name, x in dataset.items() if "trial" in x.dims}
+        self.add(index, {k: x.values.reshape(len(index), *x.shape[len(axes) :]) for k, x in measured.items()})
 
     def dataset(self) -> "xarray.Dataset":
         """The finished sweep, with the axes and then `trial` as its dimensions."""
         import xarray
 
-        config, variables = self.config, {}
-        for name, column in self._columns.items():
-            values = np.moveaxis(
-                column.reshape(config.trials, *config.shape, *column.shape[1:]), 0, len(config.grid)
-            )
+        config, table = self.config, self.rows()
+        coords = {name: narrow(np.array(axis)) for name, axis in config.grid.items()}
+        dataset = xarray.Dataset(coords=coords | {"trial": np.arange(config.trials, dtype=np.int32)})
+        for name, column in table.items():
+            by_trial = narrow(column).reshape(config.trials, *config.shape, *column.shape[1:])
             extra = [f"{name}_{axis}" for axis in range(column.ndim - 1)]
-            variables[name] = (
-                [*config.grid, "trial", *extra],
-                _narrow(values),
-                self._flags if name == "status" else {},
-            )
-        coords = {name: _narrow(np.array(axis)) for name, axis in config.grid.items()}
-        attrs = {
-            "format_version": FORMAT_VERSION,
-            "problem": config.problem,
-            "config": config.to_json(),
-            "plan": json.dumps(self.plan),
-            **self.plan,
-            "jaxmf_version": __version__,
-            "numpy_version": np.__version__,
-            **self._machine,
-        }
-        return xarray.Dataset(variables, {**coords, "trial": np.arange(config.trials, dtype=np.int32)}, attrs)
+            dims = [*config.grid, "trial", *(dim + "_" * (dim in table or dim in coords) for dim in extra)]
+            flags = _STATUS_FLAGS if name == "status" else {}
+            dataset[name] = dims, np.moveaxis(by_trial, 0, len(config.grid)), flags
+        return dataset
 
 
-def columns(outcomes: Mapping[str, Any], count: int, config: Config) -> dict[str, np.ndarray]:
-    """The first `count` rows of a chunk's outcomes, as arrays that NetCDF can hold."""
+def flattened(outcome: Any, as_array: Any = np.asarray, prefix: str = "") -> dict[str, Any]:
+    """One instance's outcome as arrays by name: nested names are joined by `_`, and None is left out."""
+    if hasattr(outcome, "_asdict"):
+        outcome = outcome._asdict()
+    if not isinstance(outcome, Mapping):
+        try:
+            return {} if outcome is None else {prefix[:-1] or "value": as_array(outcome)}
+        except ValueError:
+            raise InputError(f"the parts of {prefix[:-1] or 'a result'} differ in shape; name each") from None
+    parts = (flattened(part, as_array, f"{prefix}{name}_") for name, part in outcome.items())
+    return {name: values for part in parts for name, values in part.items()}
+
+
+def stack(outcomes: Sequence[Any]) -> dict[str, np.ndarray]:
+    """The outcomes of single instances as those of a chunk."""
+    table = Table(len(outcomes))
+    for row, outcome in enumerate(outcomes):
+        table.add(np.array([row]), {name: values[None] for name, values in flattened(outcome).items()})
+    return table.rows()
+
+
+def columns(outcomes: Mapping[str, Any], count: int | None, config: Config) -> dict[str, np.ndarray]:
+    """The first `count` rows of a chunk's outcomes, as real arrays under names that the results can hold."""
     table: dict[str, np.ndarray] = {}
     for name, given in outcomes.items():
         values = np.asarray(given)[:count]
         if name in (*config.grid, "trial") or not str(name).isidentifier():
             raise InputError(f"an outcome needs a plain name that is not an axis's, got {name!r}")
-        if values.dtype.kind not in "biufc":
-            raise InputError(f"outcome {name} must be numbers or booleans, got {values.dtype}")
-        table |= (
-            {f"{name}_real": values.real, f"{name}_imag": values.imag}
-            if values.dtype.kind == "c"
-            else {name: values}
-        )
+        if values.dtype.kind == "c":
+            table |= {f"{name}_real": values.real, f"{name}_imag": values.imag}
+        elif values.dtype.kind in "biuf" or values.dtype.name == "bfloat16":
+            table[name] = values if values.dtype.kind != "V" else values.astype(np.float32)
+        else:
+            raise InputError(f"outcome {name} must be numbers of at most 64 bits, got {values.dtype}")
     return table
-
-
-def _narrow(values: np.ndarray) -> np.ndarray:
-    """Classic NetCDF has no 64-bit or unsigned integers, and no half floats."""
-    if values.dtype.kind in "iu":
-        narrow = values.astype(np.int32)
-        return narrow if (narrow == values).all() else values.astype(np.float64)
-    return values.astype(np.float32) if values.dtype == np.float16 else values

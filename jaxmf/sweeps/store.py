@@ -1,8 +1,8 @@
 """A sweep's folder. Every file in it appears whole or not at all, so a killed sweep resumes.
 
-DIR/chunks/sweep.json     the configuration and the plan; whoever creates `chunks` first owns the folder
+DIR/chunks/sweep.json     the header; whoever creates `chunks` first owns the folder
 DIR/chunks/*.npz          finished chunks
-DIR/results.nc            the finished sweep
+DIR/results.nc            the finished sweep, with the header as its attributes
 """
 
 import hashlib
@@ -13,51 +13,49 @@ import uuid
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxmf.errors import InputError
 from jaxmf.files import atomic
-from jaxmf.sweeps.config import Config, Plan
-from jaxmf.sweeps.results import FORMAT_VERSION, Results
+from jaxmf.sweeps import netcdf
 
 if TYPE_CHECKING:
     import xarray
 
+    from jaxmf.sweeps.results import Results
+
+FORMAT_VERSION = 1
 RESULTS, REFINED, FIGURE = "results.nc", "refined.nc", "phase_diagram.png"
 _INDEX = "instance index"
 
+Header = Mapping[str, Any]
+
+
+class _UnreadableError(InputError):
+    """Not a whole NetCDF file."""
+
 
 def load(path: str | os.PathLike[str]) -> "xarray.Dataset":
-    """Saved results, given their file or their folder."""
-    import xarray
+    """Open saved results.
 
+    Args:
+        path: A sweep's folder, or a `results.nc` or `refined.nc`.
+
+    Returns:
+        What `sweep` or `refine` returned.
+    """
     path = Path(path) / RESULTS if Path(path).is_dir() else Path(path)
     try:
-        dataset = xarray.load_dataset(path, engine="scipy")
-    except (TypeError, ValueError, IndexError):
-        raise InputError("not the results of a sweep: this is not a whole NetCDF file", path) from None
+        dataset = netcdf.read(path)
+    except (TypeError, ValueError, LookupError, OverflowError, MemoryError):
+        raise _UnreadableError("not the results of a sweep: this is not a whole NetCDF file", path) from None
     _check_version(dataset.attrs, path)
     return dataset
 
 
-def save(dataset: "xarray.Dataset", path: Path) -> None:
-    """Write a NetCDF file, whole or not at all."""
-    # Made in memory: SciPy's writer, failing on a full disk, would fail again when it is collected.
-    content = dataset.to_netcdf(engine="scipy")
-    with atomic(path) as scratch:
-        scratch.write_bytes(content)
-
-
-def save_results(dataset: "xarray.Dataset", folder: str | os.PathLike[str]) -> None:
-    """Keep a finished sweep, unless its folder already holds as much of it."""
-    path = Path(folder, RESULTS)
-    if not path.exists() or load(path).sizes["trial"] < dataset.sizes["trial"]:
-        save(dataset, path)
-
-
-def _check_version(header: Mapping[str, object], path: Path) -> None:
+def _check_version(header: Header, path: Path) -> None:
     if not {"format_version", "config", "plan"} <= header.keys():
         raise InputError("not the results of a sweep: the configuration is missing", path)
     if header["format_version"] != FORMAT_VERSION:
@@ -65,42 +63,43 @@ def _check_version(header: Mapping[str, object], path: Path) -> None:
 
 
 class Store:
-    """The folder of one sweep."""
+    """The folder of one sweep.
+
+    Attributes:
+        finished: The results that it held when it was opened, if any.
+    """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         self._chunks = self.folder / "chunks"
         self._manifest = self._chunks / "sweep.json"
         self._read: set[str] = set()
-        self._finished = load(self.folder) if (self.folder / RESULTS).exists() else None
+        self.finished = self._load()
 
-    def stored_plan(self, config: Config) -> Plan | None:
-        """The plan of the sweep already here, if there is one; an error if it is a different sweep."""
-        if self._finished is not None:
-            self._require_same(config, self._finished.attrs)
-            if (trials := self._finished.sizes["trial"]) > config.trials:
-                raise InputError(
-                    f"holds {trials} trials, more than {config.trials}; use another folder", self.folder
-                )
+    def _load(self) -> "xarray.Dataset | None":
+        try:
+            return load(self.folder / RESULTS) if (self.folder / RESULTS).exists() else None
+        except _UnreadableError:
+            # Cut short from outside, as by a failed copy. Without chunks, it may be someone's own file.
+            if self._manifest.exists():
+                return None
+            raise
+
+    def headers(self) -> list[Header]:
+        """What the folder says of its sweep: in the results, if it is finished, and beside the chunks."""
+        found: list[Header] = [] if self.finished is None else [self.finished.attrs]
         if self._manifest.exists():
             try:
-                header = json.loads(self._manifest.read_text(encoding="utf-8"))
-            except ValueError:
+                found.append(dict(json.loads(self._manifest.read_text(encoding="utf-8"))))
+            except (ValueError, TypeError):
                 raise InputError("damaged; use another folder", self._manifest) from None
-            _check_version(header, self._manifest)
-            return self._require_same(config, header)
-        return None if self._finished is None else json.loads(self._finished.attrs["plan"])
+            _check_version(found[-1], self._manifest)
+        return found
 
-    def _require_same(self, config: Config, header: Mapping[str, str]) -> Plan:
-        if change := _difference(Config.from_json(header["config"]), config):
-            raise InputError(f"holds a different sweep ({change}); use another folder", self.folder)
-        return json.loads(header["plan"])
-
-    def claim(self, config: Config, plan: Plan) -> None:
-        """Make the folder this sweep's, unless another run got there first with a different one."""
+    def claim(self, header: Header) -> None:
+        """Make the folder this sweep's, unless another run got there first."""
         self.folder.mkdir(parents=True, exist_ok=True)
         if not self._manifest.exists():
-            header = {"format_version": FORMAT_VERSION, "config": config.to_json(), "plan": json.dumps(plan)}
             draft = self.folder / f".{uuid.uuid4().hex}"
             try:
                 draft.mkdir()
@@ -112,23 +111,17 @@ class Store:
                 shutil.rmtree(draft, ignore_errors=True)
                 if not self._manifest.exists():
                     raise
-        if self.stored_plan(config) != plan:
-            raise InputError(
-                "another run has just begun this sweep on another device; run again", self.folder
-            )
 
-    def read_into(self, results: Results) -> None:
+    def read_into(self, results: "Results") -> None:
         """Enter whatever has been saved since the last call, by this run or any other."""
-        if self._finished is not None and RESULTS not in self._read:
-            results.add_dataset(self._finished)
+        if self.finished is not None and RESULTS not in self._read:
+            results.add_dataset(self.finished)
             self._read.add(RESULTS)
-        for name in sorted(
-            {name for name in os.listdir(self._chunks) if name.startswith("chunk-")} - self._read
-        ):
+        for name in sorted({path.name for path in self._chunks.glob("chunk-*")} - self._read):
             self._read.add(name)
             try:
                 with (self._chunks / name).open("rb") as file, np.load(file, allow_pickle=False) as chunk:
-                    table = dict(chunk)
+                    table = {name.strip(): values for name, values in chunk.items()}
             except (ValueError, EOFError, zipfile.BadZipFile):
                 continue  # Damaged from outside; its instances are simply run again.
             results.add(table.pop(_INDEX), table)
@@ -136,18 +129,13 @@ class Store:
     def save_chunk(self, index: np.ndarray, outcomes: Mapping[str, np.ndarray]) -> None:
         """Keep a finished chunk."""
         name = f"chunk-{hashlib.blake2b(index.tobytes(), digest_size=10).hexdigest()}.npz"
+        # The space keeps an outcome such as `file` apart from the arguments of `savez`.
+        arrays: Any = {f" {name}": values for name, values in {_INDEX: index, **outcomes}.items()}
         with atomic(self._chunks / name) as scratch:
-            np.savez(scratch, **{_INDEX: index, **outcomes})  # type: ignore[arg-type]
+            np.savez(scratch, **arrays)
         self._read.add(name)
 
-
-def _difference(stored: Config, wanted: Config) -> str | None:
-    """The first setting that differs. More trials of the same sweep are no difference."""
-    old, new = (
-        {"problem": c.problem, "seed": c.seed, "the order of axes": list(c.grid), **c.parameters, **c.grid}
-        for c in (stored, wanted)
-    )
-    for name in old | new:
-        if old.get(name) != new.get(name):
-            return f"axis {name} differs" if name in stored.grid else f"{name} was {old.get(name)!r}"
-    return None
+    def save(self, dataset: "xarray.Dataset") -> None:
+        """Keep a finished sweep, unless the folder already holds as much of it."""
+        if (stored := self._load()) is None or stored.sizes["trial"] < dataset.sizes["trial"]:
+            netcdf.write(dataset, self.folder / RESULTS)

@@ -1,5 +1,6 @@
 """The folders in `format_1/` were written by the released commit, f8eb75b. Never write them again."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import xarray
 
 import jaxmf
 from jaxmf import plot
-from jaxmf.sweeps import Config
+from jaxmf.sweeps import Config, Parameter
 
 STORED = Path(__file__).with_name("format_1")
 NAMES = sorted(path.name for path in STORED.iterdir())
@@ -66,6 +67,34 @@ def test_a_released_folder_resumes_from_its_chunks(name, tmp_path):
     sorted((folder / "chunks").glob("chunk-*"))[0].unlink()
     resumed, stored = run_again(name, folder, 2), jaxmf.load(STORED / name)
     assert (resumed.success == stored.success).mean() > 0.7
+
+
+def test_a_problem_that_gained_a_parameter_an_outcome_and_a_choice_keeps_its_folders(tmp_path, monkeypatch):
+    problem, plans = jaxmf.problems.find("spin-glass"), []
+    monkeypatch.setattr(problem, "parameters", {**problem.parameters, "added": Parameter(1.0)})
+    monkeypatch.setattr(problem, "plan", lambda config: {"added": "yes"})
+    monkeypatch.setattr(problem, "run", lambda chunk, plan: plans.append(plan) or {"new": chunk.trials})
+    folder, stored = (
+        shutil.copytree(STORED / "spin-glass", tmp_path / "out"),
+        jaxmf.load(STORED / "spin-glass"),
+    )
+    grown = run_again("spin-glass", folder, 3)
+    assert_holds(grown, stored)
+    assert grown.new.sel(trial=[0, 1]).isnull().all() and (grown.new.sel(trial=2) == 2).all()
+    assert plans[0] == json.loads(stored.attrs["plan"])
+    config = Config.from_json(stored.attrs["config"])
+    with pytest.raises(jaxmf.InputError, match=r"added was 1\.0"):
+        jaxmf.sweep("spin-glass", config.grid, config.parameters | {"added": 2.0}, trials=4, out=folder)
+
+
+def test_a_released_folder_of_a_function_refuses_another(tmp_path):
+    def walk(key, drift, steps=100):
+        return {"end": drift * steps, "success": drift > 0}
+
+    config = Config.from_json(jaxmf.load(STORED / "function").attrs["config"])
+    folder = shutil.copytree(STORED / "function", tmp_path / "out")
+    with pytest.raises(jaxmf.InputError, match="no longer gives"):
+        jaxmf.sweep(walk, config.grid, config.parameters, trials=3, out=folder)
 
 
 def test_a_released_refinement_opens_and_fits():

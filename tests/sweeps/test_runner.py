@@ -119,32 +119,6 @@ def test_a_changed_configuration_leaves_the_folder_alone(tmp_path, change, cause
     assert snapshot(tmp_path) == before
 
 
-def test_a_changed_function_is_a_changed_configuration(tmp_path):
-    def scaled(factor):
-        return lambda key, x: x * factor[0]
-
-    sweep(scaled(np.array([2.0])), GRID, out=tmp_path)
-    assert sweep(scaled(np.array([2.0])), GRID, trials=2, out=tmp_path).value[0, 1] == 1
-    for other in (scaled(np.array([3.0])), lambda key, x: x + 1):
-        with pytest.raises(InputError, match="different sweep"):
-            sweep(other, GRID, trials=2, out=tmp_path)
-
-
-def test_a_function_that_keeps_a_log_resumes(tmp_path):
-    log, counts, calls = [], {"all": 0}, 0
-
-    def logged(key, x):
-        nonlocal calls
-        log.append(float(x))
-        counts["all"] += 1
-        calls += 1
-        return x
-
-    for trials in (1, 1, 2):
-        sweep(logged, GRID, trials=trials, out=tmp_path)
-        assert calls == counts["all"] == len(log) == 3 * trials
-
-
 def test_a_foreign_results_file_is_not_overwritten(tmp_path):
     (tmp_path / "results.nc").write_text("mine")
     with pytest.raises(InputError, match="not the results of a sweep"):

@@ -15,6 +15,9 @@ def command(
     ] = "alpha",
     points: Annotated[int, typer.Option(help="Values of the axis across the transition.")] = 9,
     trials: Annotated[int, typer.Option(help="Instances per value.")] = 16,
+    problem: Annotated[
+        str | None, typer.Option(metavar="FILE.py:FUNCTION", help="What was swept, if it is your own.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Measure finely along a sweep's transition, and fit its position."""
@@ -24,7 +27,8 @@ def command(
 
     results = load(folder)
     folder = folder if folder.is_dir() else folder.parent
-    fit = fit_transition(refine(results, along, points=points, trials=trials, out=folder), along)
+    refined = refine(results, along, points=points, trials=trials, function=problem, out=folder)
+    fit = fit_transition(refined, along)
     fits = {"transition": fit} | (
         {"infinite_size": finite_size_scaling(fit)} if fit.sizes.get("n", 0) > 1 else {}
     )
