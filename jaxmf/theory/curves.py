@@ -144,13 +144,14 @@ def _at(table: InputTable, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, n
     return np.exp(mse), np.exp(overlap), information
 
 
-def spike_curve(rows: InputTable, columns: InputTable | None = None, alpha: float = 1.0) -> Curve:
-    """The curve over 1 / var of a symmetric spike, or of one with α columns per row."""
-    noise, mse, overlap, information, power = rows
-    if columns is None:
+def spike_curve(factors: list[InputTable], alpha: float) -> Curve:
+    """The curve over 1 / var of a symmetric spike, or of one with two factors and α columns per row."""
+    noise, mse, overlap, information, power = factors[0]
+    if len(factors) == 1:
         control, slopes = 1 / (noise * overlap), (power**2 - overlap**2) / 4
         entropy = information + control * mse**2 / 4
     else:
+        columns = factors[1]
         known = np.log(columns.noise / columns.overlap), np.log(columns.noise)
         column_noise = np.exp(interpolate(np.log(alpha * noise / overlap), *known))
         column_mse, column_overlap, column_information = _at(columns, column_noise)

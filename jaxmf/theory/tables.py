@@ -3,6 +3,7 @@
 Every fixed point of Bayes-optimal inference is arithmetic on these tables, at any rate and for any spectrum.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -62,8 +63,8 @@ class OutputTable(NamedTuple):
 
 
 @eqx.filter_jit
-def _input_rows(prior: Prior) -> Any:
-    source = Source(prior)
+def _input_rows(make: Callable[[], Prior]) -> Any:
+    source = Source(make())
 
     def row(noise: Scalar) -> tuple[Array, ...]:
         return noise, source.mmse(noise), source.overlap(noise), source.information(noise)
@@ -72,8 +73,8 @@ def _input_rows(prior: Prior) -> Any:
 
 
 @eqx.filter_jit
-def _output_rows(prior: Prior, channel: Channel) -> Any:
-    model = Model(prior, channel)
+def _output_rows(make: Callable[[], tuple[Prior, Channel]]) -> Any:
+    model = Model(*make())
 
     def row(ratio: Scalar) -> tuple[Array, ...]:
         q, v = model.power / (1 + ratio), model.power * ratio / (1 + ratio)
@@ -84,25 +85,30 @@ def _output_rows(prior: Prior, channel: Channel) -> Any:
 
 def in_double(tree: Any) -> Any:
     """The tree with its floating leaves on the host, in double precision."""
-    return jax.tree.map(lambda x: np.asarray(x) * np.ones((), float) if eqx.is_inexact_array(x) else x, tree)
+
+    def convert(x: Any) -> Any:
+        return np.asarray(x, np.result_type(x, np.float64)) if eqx.is_inexact_array_like(x) else x
+
+    return jax.tree.map(convert, tree)
 
 
-def input_table(prior: Prior) -> InputTable:
-    """The input side of a prior with concrete parameters."""
+def input_table(make: Callable[[], Prior]) -> InputTable:
+    """The input side of the prior `make()`. A `jax.tree_util.Partial` compiles once for all its values."""
     with jax.enable_x64(True):
-        (noise, mse, overlap, information), power = jax.device_get(_input_rows(in_double(prior)))
+        (noise, mse, overlap, information), power = jax.device_get(_input_rows(in_double(make)))
     return InputTable(noise, np.maximum(mse, _LEAST_SHARE * noise), overlap, information, float(power))
 
 
-def output_table(prior: Prior, channel: Channel, power: float) -> OutputTable:
-    """The output side, for a prior with E x² = `power`."""
+def output_table(make: Callable[[], tuple[Prior, Channel]], power: float) -> OutputTable:
+    """The output side of the model `make()`, whose prior has E x² = `power`."""
+    prior, channel = make()
     if (noise := channel.white_noise()) is not None:
         v = power * expit(LOG_RATIOS)
         error = float(noise) + v
         fisher, entropy = 1 / error, np.log((1 if prior.is_complex else 2) * np.pi * np.e * error) / 2
     else:
         with jax.enable_x64(True):
-            v, fisher, entropy, error = jax.device_get(_output_rows(*in_double((prior, channel))))
+            v, fisher, entropy, error = jax.device_get(_output_rows(in_double(make)))
     share = np.clip(v * fisher, _LEAST_SHARE, 1 - 1e-14)
     rows = np.log(share / (1 - share)), entropy + np.log(share / v) / 2, np.log(np.maximum(error, 1e-300))
     return OutputTable(np.stack(rows))
