@@ -113,9 +113,9 @@ class DampedAmp(Regulated[DampedState]):
         return DampedState(mean, var, g, mean, *self.controls())
 
     def step(self, state: DampedState) -> DampedState:
-        now, throttle = self.model(state), jax.lax.stop_gradient(state.throttle)
+        now, throttle = self.model(state), state.throttle
         (mean, var, g), (fields, seen) = now.step(
-            AmpState(*state[:3]), state.anchor, lambda g: blend(state.g, g, 1 - throttle.rate)
+            AmpState(*state[:3]), state.anchor, lambda g: blend(state.g, g, self.weight(throttle))
         )
         learned = self.learner.step(now.prior, now.channel, fields, (now.y, *seen), average(abs2(mean) + var))
         return DampedState(mean, var, g, mean, self.throttled(throttle, state.anchor, mean, var), *learned)
@@ -125,7 +125,7 @@ class DampedAmp(Regulated[DampedState]):
         return self.learner.residual(old.anchor, old.var, new.mean, new.var) / old.throttle.rate
 
     def relax(self, old: DampedState, new: DampedState) -> DampedState:
-        damped = blend(old, new, 1 - new.throttle.rate)
+        damped = blend(old, new, self.weight(new.throttle))
         return damped._replace(mean=new.mean, g=new.g, throttle=new.throttle)
 
 

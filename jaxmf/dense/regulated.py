@@ -52,7 +52,12 @@ class Regulated(Singular[State]):
 
     def throttled(self, throttle: Throttle, start: Array, mean: Array, var: Array) -> Throttle:
         """The throttle after an undamped step from `start` to this mean and variance."""
-        return throttle.after(start, mean, var) if self.adaptive else throttle
+        return throttle.after(start, mean, var) if self.adaptive else jax.lax.stop_gradient(throttle)
+
+    def weight(self, throttle: Throttle) -> Array:
+        """The weight of the old messages. The throttle only multiplies 1 − damping, by a discrete factor."""
+        rate, first = jax.lax.stop_gradient((throttle.rate, 1 - self.damping))
+        return 1 - rate * ((1 - self.damping) / first)
 
     def smoothed(self, state: Any, tol: ArrayLike) -> tuple["Regulated[State]", Array]:
         """If x came out exact, a noise well above its error. That gives least squares on the support."""

@@ -113,7 +113,7 @@ class DampedVamp(Regulated[VampState]):
         size = average(abs2(state.mean) + state.var)
         learned = self.learner.step(now.prior, now.channel, (cavity.a, cavity.b), seen, size)
         mean, var, r, v = self.model(state._replace(prior=learned[0])).denoise(cavity.a, cavity.b)
-        throttle = self.throttled(jax.lax.stop_gradient(state.throttle), state.mean, mean, var)
+        throttle = self.throttled(state.throttle, state.mean, mean, var)
         return VampState(mean, var, r, v, measured, cavity.warm, throttle, *learned)
 
     def residual(self, old: VampState, new: VampState) -> Array:
@@ -121,7 +121,7 @@ class DampedVamp(Regulated[VampState]):
         return self.learner.residual(old.mean, old.var, new.mean, new.var) / old.throttle.rate
 
     def relax(self, old: VampState, new: VampState) -> VampState:
-        damped = blend(old, new, 1 - new.throttle.rate)
+        damped = blend(old, new, self.weight(new.throttle))
         return damped._replace(mean=new.mean, var=new.var, warm=new.warm, throttle=new.throttle)
 
 

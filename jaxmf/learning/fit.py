@@ -6,16 +6,24 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import select
 from jaxmf.numerics.parameters import assign, parameters
+from jaxmf.solve import blend
 
 
 class Fit(NamedTuple):
-    """The fitted model, the loss before each step, and which steps were skipped for not being finite."""
+    """The result of `fit`.
+
+    Attributes:
+        model: The fitted model.
+        losses: The loss before each step.
+        skipped: Which steps found a loss or a gradient that is not finite, and went halfway back instead.
+    """
 
     model: Any
     losses: Float[Array, " steps"]
@@ -25,7 +33,6 @@ class Fit(NamedTuple):
 _ADAM = optax.adam(0.05)
 
 
-@eqx.filter_jit
 def fit(
     loss: Callable[..., Float[Array, ""]],
     model: Any,
@@ -47,7 +54,32 @@ def fit(
         steps: How many steps to take, in one compiled loop.
         freeze: Parameters to leave alone, such as `"prior.mean"`.
         key: Makes the loss stochastic.
+
+    Returns:
+        The fitted model, with the course of the loss.
+
+    Raises:
+        InputError: If the loss or its gradient is not finite at the start, so that no step can be taken.
+            Under `jit` or `vmap`, the fitted parameters are NaN instead.
     """
+    result, finite = _fit(loss, model, optimizer, steps, freeze, key)
+    if steps and not isinstance(result.skipped, jax.core.Tracer) and np.all(result.skipped):
+        causes = [f"its gradient in {name}" for name, flags in finite.items() if not np.all(flags)]
+        cause = ", ".join(causes) if causes and np.isfinite(result.losses).any() else "the loss"
+        raise InputError(f"no step could be taken, because {cause} is not finite; start elsewhere, or freeze")
+    return result
+
+
+@eqx.filter_jit
+def _fit(
+    loss: Callable[..., Array],
+    model: Any,
+    optimizer: optax.GradientTransformation,
+    steps: int,
+    freeze: str | Sequence[str],
+    key: PRNGKeyArray | None,
+) -> tuple[Fit, dict[str, Array]]:
+    """The fit, and for each parameter the steps at which its gradient was finite."""
     free = parameters(model, freeze)
     if not free:
         raise InputError("the model has no floating arrays left to fit")
@@ -56,19 +88,33 @@ def fit(
     def moved(shift: dict[str, Array]) -> Any:
         return assign(model, {name: one.moved(shift[name]) for name, one in free.items()})
 
-    def step(carry: tuple[Any, Any], key: PRNGKeyArray | None) -> tuple[tuple[Any, Any], tuple[Array, Array]]:
+    def step(carry: Any, key: PRNGKeyArray | None) -> tuple[Any, Any]:
         def objective(shift: dict[str, Array]) -> Array:
             return loss(moved(shift)) if key is None else loss(moved(shift), key)
 
-        shift, state = carry
+        shift, good, old_state = carry
         value, gradient = jax.value_and_grad(objective)(shift)
         updates, state = optimizer.update(
-            gradient, state, shift, value=value, grad=gradient, value_fn=objective
+            gradient, old_state, shift, value=value, grad=gradient, value_fn=objective
         )
-        finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((value, updates))]).all()
-        return select(finite, (optax.apply_updates(shift, updates), state), carry), (value, ~finite)
+        usable = jnp.stack([_is_finite(leaf) for leaf in jax.tree.leaves((value, updates))]).all()
+        # Staying put would meet the same trouble at every later step.
+        onward, back = (optax.apply_updates(shift, updates), shift, state), blend(good, shift, 0.5)
+        return select(usable, onward, (back, good, old_state)), (
+            value,
+            ~usable,
+            jax.tree.map(_is_finite, gradient),
+        )
 
     start = {name: one.origin() for name, one in free.items()}
     keys = None if key is None else jax.random.split(key, steps)
-    (shift, _), (losses, skipped) = jax.lax.scan(step, (start, optimizer.init(start)), keys, length=steps)
-    return Fit(moved(shift), losses, skipped)
+    carry = start, start, optimizer.init(start)
+    (shift, good, _), (losses, skipped, finite) = jax.lax.scan(step, carry, keys, length=steps)
+    if steps:
+        good = jax.tree.map(lambda leaf: jnp.where(skipped.all(), jnp.nan, leaf), good)
+        shift = select(skipped[-1], good, shift)
+    return Fit(moved(shift), losses, skipped), finite
+
+
+def _is_finite(values: Array) -> Array:
+    return jnp.isfinite(values).all()

@@ -90,17 +90,11 @@ def take(values: Array, index: ArrayLike) -> Array:
 
 def no_gradient_if(condition: Array, tree: Tree) -> Tree:
     """The tree as it is, but no derivative, not even a NaN, passes through it if the condition holds."""
-    return jax.tree.map(lambda leaf: _held(condition, leaf) if eqx.is_inexact_array(leaf) else leaf, tree)
 
+    def hold(leaf: Any) -> Any:
+        return jnp.where(condition, jax.lax.stop_gradient(leaf), leaf) if eqx.is_inexact_array(leaf) else leaf
 
-@jax.custom_jvp
-def _held(condition: Array, value: Array) -> Array:
-    return value
-
-
-@_held.defjvp
-def _held_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    return _held(*primals), jnp.where(primals[0], 0, tangents[1])
+    return jax.tree.map(hold, tree)
 
 
 @jax.custom_batching.custom_vmap

@@ -13,8 +13,7 @@ from jaxmf.numerics.arrays import inner
 def conjugate_gradients(apply: Callable[[Array], Array], source: Array, tol: float, max_steps: int) -> Array:
     """Solve apply(x) = source from x = 0, until the residual has shrunk by `tol`. Not differentiable.
 
-    JAX's own `cg` also applies the map to its start, independently of the source. On CPU, XLA then runs two
-    large FFTs at once, and each can wait forever for the thread that the other holds.
+    JAX's own `cg` also applies the map to its start, which here would be a product wasted.
     """
     first = inner(source, source)
 

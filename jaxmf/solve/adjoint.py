@@ -1,4 +1,8 @@
-"""`solve`: the driver made differentiable, implicitly or through its steps."""
+"""`solve`: the driver made differentiable, implicitly or through its steps.
+
+At a fixed point s = T(θ, s), a cotangent c of s gives θ the cotangent Σₖ c (∂T/∂s)ᵏ ∂T/∂θ (Christianson
+1994). A run that was cut off is at no fixed point, so its steps are replayed backward instead.
+"""
 
 import abc
 from collections.abc import Callable
@@ -9,9 +13,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxmf.numerics.arrays import in_every_lane, inner
+from jaxmf.numerics.arrays import in_every_lane, inner, select
 from jaxmf.numerics.checks import require_choice, require_limits
 from jaxmf.solve.driver import Iteration, Run, State, advance, start, unroll
+from jaxmf.solve.replay import backward, floats
 from jaxmf.solve.status import Status
 
 Adjoint = Literal["implicit", "unrolled"]
@@ -53,7 +58,8 @@ def solve(
         max_steps: The most steps to take.
         tol: Stop once the residual of an undamped step is at most this.
         state: A warm start.
-        adjoint: `"implicit"` stops early and differentiates the fixed point, in constant memory.
+        adjoint: `"implicit"` stops early and differentiates the fixed point, or the steps taken if
+            `max_steps` came first. It keeps log₂(`max_steps`) states at most.
             `"unrolled"` scans `max_steps` steps, which also gives forward mode and higher orders.
         record: What to keep of each step's state. Recording scans, as `"unrolled"` does.
 
@@ -63,10 +69,11 @@ def solve(
     require_choice("adjoint", adjoint, get_args(Adjoint))
     require_limits(max_steps, tol)
     if adjoint == "unrolled" or record is not None:
-        iteration, state = _shield((iteration, state), max_steps, tol)
-        return unroll(iteration, start(iteration, state), max_steps, tol, record or (lambda _: None))
-    run = advance(_frozen(iteration), start(*_frozen((iteration, state))), max_steps, tol)
-    return run._replace(state=_fixed_point(iteration, run, max_steps, tol)), None
+        like = eqx.filter_eval_shape(start, iteration, state).state
+        record = eqx.filter_closure_convert(record or (lambda _: None), like)
+        return _unrolled((iteration, state, record), max_steps, tol)
+    run = advance(_frozen(iteration), start(*_frozen((iteration, state))), max_steps, _frozen(tol))
+    return run._replace(state=_final_state((iteration, state), run, max_steps, _frozen(tol))), None
 
 
 def _frozen(tree: Any) -> Any:
@@ -78,18 +85,25 @@ def _zero_if_failed(run: Run, tree: Any) -> Any:
     return jax.tree.map(lambda leaf: jnp.where(failed, 0, leaf) if eqx.is_inexact_array(leaf) else leaf, tree)
 
 
-@eqx.filter_custom_jvp
-def _shield(inputs: Any, max_steps: int, tol: ArrayLike) -> Any:
-    """The identity, except that no derivative, and so no NaN, passes if the run will fail."""
-    return inputs
+def _scan(inputs: Any, max_steps: int, tol: ArrayLike) -> tuple[Run, Any]:
+    iteration, state, record = inputs
+    return unroll(iteration, start(iteration, state), max_steps, tol, record)
 
 
-@_shield.def_jvp
-def _shield_jvp(primals: Any, tangents: Any) -> Any:
+# The rule spans the whole scan. One on the inputs alone would have, under `vmap`, a derivative for each lane
+# of a value that all lanes share, which JAX cannot batch.
+_unrolled = eqx.filter_custom_jvp(_scan)
+
+
+@_unrolled.def_jvp
+def _unrolled_jvp(primals: Any, tangents: Any) -> Any:
+    """No derivative, and so no NaN, passes if the run will fail."""
     inputs, max_steps, tol = primals
-    iteration, state = _frozen(inputs)
+    iteration, state, _ = _frozen(inputs)
     run = advance(iteration, start(iteration, state), max_steps, tol)
-    return _shield(*primals), _zero_if_failed(run, tangents[0])
+    return eqx.filter_jvp(
+        lambda inputs: _scan(inputs, max_steps, tol), (inputs,), (_zero_if_failed(run, tangents[0]),)
+    )
 
 
 class _Series(NamedTuple):
@@ -132,45 +146,64 @@ def _sizes(tree: Any) -> Array:
 
 
 @eqx.filter_custom_vjp
-def _fixed_point(iteration: Iteration[State], run: Run, max_steps: int, tol: ArrayLike) -> Any:
+def _final_state(inputs: Any, run: Run, max_steps: int, tol: ArrayLike) -> Any:
     return run.state
 
 
-@_fixed_point.def_fwd
-def _fixed_point_fwd(_: Any, iteration: Iteration[State], run: Run, max_steps: int, tol: ArrayLike) -> Any:
+@_final_state.def_fwd
+def _final_state_fwd(_: Any, inputs: Any, run: Run, max_steps: int, tol: ArrayLike) -> Any:
     # Calling the rule again keeps the fixed point differentiable, which second derivatives need.
-    return _fixed_point(iteration, run, max_steps, tol), None
+    return _final_state(inputs, run, max_steps, tol), None
 
 
-@_fixed_point.def_bwd
-def _fixed_point_bwd(
-    _: None,
+@_final_state.def_bwd
+def _final_state_bwd(
+    _: None, cotangent: Any, perturbed: Any, inputs: Any, run: Run, max_steps: int, tol: ArrayLike
+) -> Any:
+    data, constants = eqx.partition(inputs, perturbed)
+    cotangent = eqx.combine(cotangent, jax.tree.map(jnp.zeros_like, floats(run.state)))
+
+    def first(data: Any) -> Any:
+        return start(*eqx.combine(data, constants)).state
+
+    def iteration(data: Any) -> Iteration[Any]:
+        return eqx.combine(data, constants)[0]
+
+    gradient = _at_fixed_point(iteration, data, cotangent, run, max_steps, tol)
+    cut_off = run.status == Status.MAX_STEPS
+
+    def replayed() -> Any:
+        steps = backward(first, lambda data, state: iteration(data).update(state), data, cotangent, max_steps)
+        return select(cut_off, steps, gradient)
+
+    return _zero_if_failed(run, jax.lax.cond(in_every_lane(~cut_off), lambda: gradient, replayed))
+
+
+def _at_fixed_point(
+    iteration: Callable[[Any], Iteration[Any]],
+    data: Any,
     cotangent: Any,
-    perturbed: Any,
-    iteration: Iteration[State],
     run: Run,
     max_steps: int,
     tol: ArrayLike,
 ) -> Any:
-    def regular(iteration: Iteration[State]) -> tuple[Iteration[State], Any]:
-        return iteration.smoothed(run.state, tol) if isinstance(iteration, Singular) else (iteration, None)
+    """The cotangent of `data`, from that of the fixed point of `iteration(data)`."""
 
-    state, (smooth, differs) = run.state, regular(iteration)
+    def regular(data: Any) -> tuple[Iteration[Any], Any]:
+        given = iteration(data)
+        return given.smoothed(run.state, tol) if isinstance(given, Singular) else (given, None)
+
+    state, (smooth, differs) = run.state, regular(data)
     if differs is not None:
         state = advance(smooth, start(smooth, state), SMOOTHING_STEPS * differs, -1.0).state
     messages, counters = eqx.partition(state, eqx.is_inexact_array)
-    data, constants = eqx.partition(iteration, perturbed)
 
     def update(data: Any, messages: Any) -> Any:
-        whole, state = regular(eqx.combine(data, constants))[0], eqx.combine(messages, counters)
-        return eqx.filter(whole.relax(state, whole.step(state)), eqx.is_inexact_array)
+        return floats(regular(data)[0].update(eqx.combine(messages, counters)))
 
-    cotangent = eqx.combine(cotangent, jax.tree.map(jnp.zeros_like, messages))
     transposed = _Transposed(jax.vjp(lambda messages: update(data, messages), messages)[1], cotangent)
     arrived = (run.status == Status.CONVERGED) | (run.status == Status.STALLED)
-    back = advance(
-        transposed, start(transposed), jnp.where(arrived, jnp.maximum(max_steps, LEAST_TERMS), max_steps), tol
-    )
+    back = advance(transposed, start(transposed), arrived * jnp.maximum(max_steps, LEAST_TERMS), tol)
     to_data = jax.vjp(lambda data: update(data, messages), data)[1]
     doubtful = arrived & (back.status != Status.CONVERGED) & (back.status != Status.STALLED)
     leaves, structure = jax.tree.flatten(to_data(back.state.total)[0])
@@ -182,7 +215,4 @@ def _fixed_point_bwd(
         return ~doubtful | (back.steps * last <= NEGLIGIBLE_TAIL * total)
 
     known = jax.lax.cond(in_every_lane(~doubtful), lambda: jnp.ones(len(leaves), bool), settled)
-    gradient = jax.tree.unflatten(structure, [jnp.where(known[k], x, jnp.nan) for k, x in enumerate(leaves)])
-    # Away from a fixed point there is nothing to vouch for, and the run's own status says so.
-    lost = ~arrived & (back.status == Status.DIVERGED)
-    return _zero_if_failed(run._replace(status=jnp.where(lost, Status.DIVERGED, run.status)), gradient)
+    return jax.tree.unflatten(structure, [jnp.where(known[k], x, jnp.nan) for k, x in enumerate(leaves)])

@@ -48,6 +48,10 @@ class Iteration(eqx.Module, Generic[State]):
         """The state to continue from: the place for damping."""
         return new
 
+    def update(self, state: State) -> State:
+        """One step with its damping."""
+        return self.relax(state, self.step(state))
+
     def contradicted(self, state: State) -> ArrayLike:
         """Whether the messages prove that no configuration is allowed."""
         return False

@@ -82,6 +82,21 @@ def test_gradients_are_exact_and_a_diverged_lane_spares_the_others(adjoint):
     np.testing.assert_allclose(jax.grad(total)(jnp.array([0.5, 1e30, 0.2])), [4, 0, 1 / 0.64], rtol=1e-4)
 
 
+@pytest.mark.parametrize("limit", [0, 1, 8, 13])
+def test_a_run_that_is_cut_off_has_the_gradient_of_its_steps_beside_one_that_is_not(limit):
+    def total(rates, first, adjoint):
+        def one(rate):
+            iteration = Affine(rate, jnp.ones(()))
+            return solve(iteration, max_steps=limit, tol=1e-6, state=first, adjoint=adjoint)[0].state
+
+        return jax.jit(jax.vmap(one))(rates).sum()
+
+    slopes = (
+        jax.grad(total, (0, 1))(jnp.array([0.9, -1.1, 0.01]), 2.0, way) for way in ("implicit", "unrolled")
+    )
+    chex.assert_trees_all_close(*slopes, rtol=1e-4, atol=1e-4)
+
+
 def test_a_run_that_starts_on_its_fixed_point_has_the_right_gradient_or_none():
     def slopes(rate):
         def first(rate, shift):
