@@ -18,9 +18,9 @@ from jaxtyping import Array, Float, Int
 from jaxmf.graphs import Messages
 from jaxmf.numerics.arrays import IN_BOUNDS, take
 from jaxmf.solve import blend
-from jaxmf.sparse.decimation import FREE, Advice, Decimable
 from jaxmf.sparse.formula import Formula
 from jaxmf.sparse.rules.survey import TINY, ClauseSurvey, forced_odds
+from jaxmf.sparse.steering import FREE, Advice, Decimable
 
 Kind = Literal["survey", "belief", "warning"]
 

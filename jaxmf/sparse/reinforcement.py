@@ -4,10 +4,11 @@
 
 A belief is a log-probability, or a max-sum score, that includes the external field. So the field sums past
 beliefs over about 1 / (1 − r) steps while r < 1, and grows without bound after that.
+
+Braunstein and Zecchina (2006), "Learning by message passing in networks of discrete synapses".
 """
 
-import abc
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,30 +16,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxmf.numerics.arrays import as_float, select
-from jaxmf.solve.driver import Iteration, State
-
-# Far beyond certainty, and far enough below overflow that fields can still be summed.
-STRONGEST_FIELD = 1e20
-
-
-class Steerable(eqx.Module, Generic[State]):
-    """Message passing that accepts an external field, and whose beliefs point to a configuration."""
-
-    @abc.abstractmethod
-    def init(self) -> State:
-        """The starting messages."""
-
-    @abc.abstractmethod
-    def steer(self, state: State, field: Any) -> State:
-        """One update, damped if need be, under an external field that is shaped like the beliefs."""
-
-    @abc.abstractmethod
-    def belief(self, state: State) -> Any:
-        """The total field on each variable, the external one included: an array or a pytree of them."""
-
-    @abc.abstractmethod
-    def decide(self, state: State) -> tuple[Any, Array]:
-        """The configuration that the beliefs favor, and its cost, which is infinite if it is of no use."""
+from jaxmf.solve.driver import Iteration
+from jaxmf.sparse.steering import STRONGEST_FIELD, Steerable
 
 
 class Reinforcing(NamedTuple):

@@ -7,11 +7,11 @@ import numpy as np
 
 from jaxmf.numerics.checks import require_limits
 from jaxmf.numerics.keys import Seed, generator
-from jaxmf.search.clock import Deadline
 from jaxmf.solve import Solution, Status
+from jaxmf.solve.driver import advance, start
 from jaxmf.solve.status import ending
 from jaxmf.sparse.clause_messages import ClauseMessages
-from jaxmf.sparse.decimation import FREE, TRIVIAL, settle
+from jaxmf.sparse.decimation import FREE, SWEEPS_PER_STEP, TRIVIAL, Settling
 from jaxmf.sparse.formula import Formula, propagate_units
 
 
@@ -54,19 +54,14 @@ def survey_propagation(
             frozen=nowhere, complexity=np.nan, trivial=False, **ending(Status.CONTRADICTION, 0, np.inf)
         )
     model, free = ClauseMessages.of(formula), np.full(formula.n, FREE, np.int8)
-    start = model.random_messages(generator(seed))
-    messages, advice, residual, steps = settle(model, start, free, max_steps, tol, Deadline(None))
-    status = (
-        Status.CONVERGED
-        if residual <= tol
-        else Status.MAX_STEPS
-        if np.isfinite(residual)
-        else Status.DIVERGED
-    )
+    settling = Settling(model, model.random_messages(generator(seed)), free)
+    run = _settle(settling, -(-max_steps // SWEEPS_PER_STEP), tol)
+    (messages, advice), outcome = run.state, run.outcome() | {"steps": SWEEPS_PER_STEP * run.steps}
     frozen = np.maximum(1 - np.asarray(advice.allowed)[::-1].T, 0)
     trivial = bool(frozen.sum() <= TRIVIAL * formula.n)
     complexity = 0.0 if trivial else float(_complexity(model, messages))
-    return Surveys(frozen=frozen, complexity=complexity, trivial=trivial, **ending(status, steps, residual))
+    return Surveys(frozen=frozen, complexity=complexity, trivial=trivial, **jax.device_get(outcome))
 
 
+_settle = jax.jit(lambda settling, steps, tol: advance(settling, start(settling), steps, tol, block=1))
 _complexity = jax.jit(ClauseMessages.complexity)

@@ -9,10 +9,10 @@ from jaxmf import Status
 from jaxmf.graphs.adjacency import symmetric_matrix
 from jaxmf.problems.coloring.messages import CLASH, ColorBeliefs
 from jaxmf.problems.k_sat.solver import random_formula
-from jaxmf.search.clock import Deadline
+from jaxmf.solve import solve
 from jaxmf.sparse import Formula, clause_messages, survey_propagation
 from jaxmf.sparse.clause_messages import ClauseMessages
-from jaxmf.sparse.decimation import FREE, Decimated, Ending, settle
+from jaxmf.sparse.decimation import FREE, Decimated, Ending, Settling
 from jaxmf.sparse.rules.survey import ColorSurvey
 
 
@@ -45,7 +45,8 @@ def test_beliefs_are_exact_on_a_tree_with_a_fixed_variable():
     allowed = np.array([x for x in every if all(set(x) & set(c) for c in [*clauses, [-5]])])
     model, fixed = ClauseMessages.of(Formula.of(clauses), "belief"), np.full(7, FREE, np.int8)
     fixed[4] = 0
-    advice = settle(model, model.random_messages(np.random.default_rng(0)), fixed, 60, 0, Deadline(None))[1]
+    settling = Settling(model, model.random_messages(np.random.default_rng(0)), fixed)
+    advice = solve(settling, max_steps=30, tol=0)[0].state[1]
     free = fixed == FREE
     np.testing.assert_allclose(np.asarray(advice.allowed)[1, free], (allowed > 0).mean(0)[free], atol=1e-5)
 

@@ -17,10 +17,8 @@ from jaxmf.graphs.padding import padded
 from jaxmf.numerics.arrays import IN_BOUNDS, take
 from jaxmf.numerics.logs import fold
 from jaxmf.sparse.bp import damp
-from jaxmf.sparse.decimation import FREE, Advice, Decimable
-from jaxmf.sparse.reinforcement import Steerable
 from jaxmf.sparse.rules.survey import TINY, ColorSurvey
-from jaxmf.sparse.steering import Steered
+from jaxmf.sparse.steering import FREE, Advice, Decimable, Steerable, Steered
 
 # The weight of two equal neighbors: small enough to act as zero, and still a safe divisor.
 CLASH = 1e-6

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, UInt8
 
 from jaxmf import channels
 from jaxmf.numerics.arrays import inner, matmul, take
-from jaxmf.sparse.reinforcement import Steerable
+from jaxmf.sparse.steering import Steerable
 
 # Frozen weights leave no variance. A little keeps the scores finite, and lets a wrong weight thaw.
 LEAST_VARIANCE = 0.5

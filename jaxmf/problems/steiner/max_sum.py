@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxmf.solve import blend
-from jaxmf.sparse.reinforcement import Steerable
+from jaxmf.sparse.steering import Steerable
 
 # In units of a typical edge: what a terminal is worth, and a score that stands for −∞.
 TERMINAL_PRIZE, IMPOSSIBLE = 300.0, -1e4
