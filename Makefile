@@ -4,9 +4,11 @@ VENV ?= .venv
 OUT ?= results
 BIN := $(VENV)/bin
 
-# CUDA 13 needs NVIDIA's driver 580 or later.
-DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -o -m1 '^[0-9][0-9]*')
-ACCELERATOR := $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo '[cuda]' || echo '[cuda12]'))
+# CUDA 13 needs NVIDIA's driver 580 or later, and compute capability 7.5 or more on every card.
+query = $(shell nvidia-smi --query-gpu=$(1) --format=csv,noheader 2>/dev/null | grep '^[0-9]' | sort -n | head -1)
+DRIVER := $(firstword $(subst ., ,$(call query,driver_version)))
+CAPABILITY := $(or $(subst .,,$(call query,compute_cap)),0)
+ACCELERATOR := $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && [ $(CAPABILITY) -ge 75 ] && echo '[cuda]' || echo '[cuda12]'))
 
 .PHONY: sweep test test-slow lint bench docs gpu
 
@@ -30,10 +32,11 @@ bench: $(VENV)/has-bench
 docs: $(VENV)/has-docs
 	$(BIN)/mkdocs build --strict
 
-# Installs nothing: for a GPU machine whose Python already has the dependencies and pytest.
+# Installs nothing: for a GPU machine whose Python already has the dependencies, pytest and pytest-xdist.
+# The tests mostly wait for the compiler, which runs on the host, so several processes share the card.
 gpu:
-	$(PYTHON) -m pytest -m "accelerator and not slow" -q
-	$(PYTHON) -m benchmarks sweep
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(PYTHON) -m pytest -m "accelerator and not slow" -q -n auto --maxprocesses 12
+	$(PYTHON) -m benchmarks gpu --update
 
 $(VENV)/has-jaxmf: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

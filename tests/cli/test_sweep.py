@@ -1,4 +1,8 @@
 import json
+import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +11,12 @@ import xarray
 from matplotlib.image import imread
 
 import jaxmf
-from jaxmf.experiments import DEFAULT_CONFIG, resolve
+from jaxmf import experiments
+from jaxmf.cli import cache
+from jaxmf.cli.cluster import own_gpus
+from jaxmf.experiments import ACCELERATOR_CONFIG, DEFAULT_CONFIG, resolve
 from jaxmf.io.sweep_config import settings_from
+from jaxmf.sweeps.store import Store
 
 HEAD = 'problem = "compressed-sensing"\n'
 SMALL = (
@@ -79,6 +87,8 @@ def test_a_figure_that_cannot_be_written_is_named_and_the_results_are_kept(cli, 
         (HEAD + '[parameters]\nn = 3000000\nmatrix = "explicit"', "GB of memory"),
         (HEAD + "grid = 3", "grid must be a table"),
         ('problem = "compresed-sensing"', "did you mean 'compressed-sensing'?"),
+        ('problem = "absent.py:f"', "line 1: there is no file"),
+        ('problem = "model.py"', "name the function too"),
         ("", "problem must be set"),
         (HEAD + "[grid", "not valid TOML"),
         (HEAD + '"\\u001b[31m" = 1', "unknown key"),
@@ -99,7 +109,89 @@ def test_a_missing_file_or_folder_is_named(cli, tmp_path):
 
 def test_every_problem_has_a_valid_configuration():
     found = set()
-    for path in [DEFAULT_CONFIG, *(Path(__file__).parents[2] / "configs").glob("*.toml")]:
+    for path in [DEFAULT_CONFIG, ACCELERATOR_CONFIG, *(Path(__file__).parents[2] / "configs").glob("*.toml")]:
         with settings_from(path) as settings:
             found.add(resolve(settings)[1].problem)
-    assert found == set(jaxmf.problems.NAMES)
+    assert found >= set(jaxmf.problems.NAMES)
+
+
+MODEL = """
+import pathlib, jax
+from beside import EDGE
+pathlib.Path(__file__).with_name("ran").touch()
+
+def step(key, alpha):
+    return {"success": alpha + 0.05 * jax.random.normal(key) > EDGE}
+"""
+
+
+def test_a_configuration_names_a_function_which_only_the_user_can_have_run(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "beside.py").write_text("EDGE = 0.5")
+    config, out = tmp_path / "mine.toml", tmp_path / "out"
+    config.write_text('problem = "model.py:stop"\ntrials = 4\n[grid]\nalpha = [0.1, 0.3, 0.7, 0.9]')
+    assert (
+        "line 1: unknown function 'stop'; did you mean 'step'?" in cli("sweep", config, "--out", out).stderr
+    )
+    config.write_text(config.read_text().replace("stop", "step"))
+    assert cli("sweep", config, "--out", out).returncode == 0
+
+    (tmp_path / "ran").unlink()
+    assert cli("plot", out).returncode == 0 and "--problem model.py:function" in cli("refine", out).stderr
+    assert not (tmp_path / "ran").exists()
+    done = cli("refine", out, "--problem", tmp_path / "model.py:step", "--json")
+    assert json.loads(done.stdout)["transition"][0]["position"] == pytest.approx(0.5, abs=0.05)
+
+
+def test_the_default_sweep_follows_the_device_and_a_begun_one_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(experiments, "run", lambda problem, config, *_: config)
+    for kind, other, side in (("cpu", "gpu", 32), ("gpu", "cpu", 64)):
+        monkeypatch.setenv("JAXMF_TUNE_FOR", kind)
+        config = jaxmf.sweep(out=tmp_path / kind)
+        Store(tmp_path / kind).claim({"format_version": 1, "config": config.to_json(), "plan": "{}"})
+        monkeypatch.setenv("JAXMF_TUNE_FOR", other)
+        assert config.shape == (side, side) and jaxmf.sweep(out=tmp_path / kind) == config
+
+
+def test_the_cache_keeps_only_its_newest_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(cache, "MOST_BYTES", 25)
+    for age in range(4):
+        (path := cache.cache_folder() / str(age)).write_bytes(bytes(10))
+        os.utime(path, (1000 - age, 1000 - age))
+    assert sorted(os.listdir(cache.cache_folder())) == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("env", "gpus"),
+    [
+        ({"SLURM_STEP_TASKS_PER_NODE": "1(x2)", "SLURM_NODEID": "1", "SLURM_LOCALID": "0"}, [0, 1, 2, 3]),
+        ({"SLURM_STEP_TASKS_PER_NODE": "4(x2),2", "SLURM_NODEID": "1", "SLURM_LOCALID": "1"}, [1]),
+        ({"SLURM_STEP_TASKS_PER_NODE": "4(x2),2", "SLURM_NODEID": "2", "SLURM_LOCALID": "1"}, [1, 3]),
+        ({"SLURM_STEP_TASKS_PER_NODE": "4", "SLURM_GPUS_PER_TASK": "1", "CUDA_VISIBLE_DEVICES": "3"}, [0]),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "8", "OMPI_COMM_WORLD_LOCAL_RANK": "5"}, [1]),
+        ({"CUDA_VISIBLE_DEVICES": ""}, None),
+    ],
+)
+def test_the_tasks_of_a_host_divide_its_gpus(env, gpus):
+    assert own_gpus({"CUDA_VISIBLE_DEVICES": "4,5,6,7"} | env) == gpus
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+@pytest.mark.parametrize(
+    ("driver", "cards", "extra"),
+    [
+        ("580.1.2", "9.0", "[cuda]"),
+        ("580.1", "12.0 7.0", "[cuda12]"),
+        ("570.1", "9.0", "[cuda12]"),
+        ("", "", ""),
+    ],
+)
+def test_make_installs_the_cuda_that_driver_and_cards_support(driver, cards, extra, tmp_path):
+    script = f'#!/bin/sh\ncase $1 in *driver*) echo {driver};; *) printf "%s\\n" {cards};; esac\n'
+    (tmp_path / "nvidia-smi").write_text(script)
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    command = ["make", "-n", "-C", Path(__file__).parents[2], "sweep", f"VENV={tmp_path}/venv"]
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert f'".{extra}"' in subprocess.run(command, env=env, capture_output=True, text=True).stdout

@@ -1,5 +1,6 @@
 """Sweeps in real processes: killed, on several devices, and on several hosts."""
 
+import signal
 import socket
 import subprocess
 import sys
@@ -71,7 +72,7 @@ def test_killed_on_two_devices_and_finished_on_four(launch, expected, tmp_path):
     xarray.testing.assert_equal(jaxmf.load(tmp_path), expected)
 
 
-def test_two_hosts_of_which_one_is_killed(launch, expected, tmp_path):
+def test_two_hosts_stop_when_preempted_and_then_finish(launch, expected, tmp_path):
     def both():
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
@@ -81,8 +82,8 @@ def test_two_hosts_of_which_one_is_killed(launch, expected, tmp_path):
     hosts = both()
     wait_for_chunks(tmp_path, hosts[1])
     for host in reversed(hosts):
-        host.kill()
-        host.wait()
+        host.terminate()
+    assert [host.wait() for host in hosts] == [-signal.SIGTERM] * 2
     assert [host.wait() for host in both()] == [0, 0]
     xarray.testing.assert_equal(jaxmf.load(tmp_path), expected)
 

@@ -1,12 +1,12 @@
 """`jaxmf sweep`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from jaxmf.cli.cluster import join
 from jaxmf.cli.common import Json, finish
-from jaxmf.errors import InputError
 
 
 def command(
@@ -32,7 +32,7 @@ def command(
 ) -> None:
     """Measure a phase diagram. Run it again to resume."""
     if distributed or coordinator:
-        _join(coordinator, processes, process_id)
+        join(coordinator, processes, process_id)
 
     from jaxmf import plot
     from jaxmf.experiments import DEFAULT_CONFIG, sweep
@@ -42,18 +42,3 @@ def command(
     plot.save(plot.phase_diagram(results), figure)
     report = {"status": "finished", "results": str(out / RESULTS), "figure": str(figure)}
     finish(report, f"results: {out / RESULTS}\nfigure:  {figure}", as_json)
-
-
-def _join(coordinator: str | None, processes: int, process_id: int) -> None:
-    import jax
-
-    try:
-        if coordinator is None:
-            jax.distributed.initialize()
-        else:
-            # JAX would listen on every interface; listen only where the user said.
-            options: Any = {"cluster_detection_method": "deactivate", "coordinator_bind_address": coordinator}
-            jax.distributed.initialize(coordinator, processes, process_id, **options)
-    except (ValueError, RuntimeError) as error:
-        cause = "no Slurm or MPI job found; give --coordinator" if coordinator is None else "cannot join"
-        raise InputError(f"{cause} ({error})") from None
