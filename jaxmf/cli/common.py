@@ -5,6 +5,7 @@ import contextlib
 import gc
 import json
 import math
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,6 +18,15 @@ from jaxmf.errors import InputError
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seed of the random choices.")]
 TimeLimit = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Give up after this long.")]
+# What a table's file may leave in doubt.
+Separator = Annotated[str | None, typer.Option(metavar="CHAR", help="Between cells; also tab or space.")]
+Decimal = Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark.")]
+Header = Annotated[bool | None, typer.Option(help="Whether the first row names the columns.")]
+Index = Annotated[bool | None, typer.Option(help="Whether the first column names the rows.")]
+Columns = Annotated[
+    tuple[str, str] | None,
+    typer.Option(metavar="FROM TO", help="The columns of an edge's ends, by heading or number from 1."),
+]
 
 
 def note(message: str) -> None:
@@ -41,9 +51,10 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def printable(name: object) -> str:
-    """A name from a user's file, which must not reach the terminal as control codes."""
-    return str(name) if str(name).isprintable() else repr(name)
+def as_cell(name: object) -> str:
+    """A name from a user's file: no control code to a terminal, and no formula to a spreadsheet."""
+    text = str(name) if str(name).isprintable() else repr(name)
+    return "'" + text if re.match(r'[\s"]*[-+=@]', text) and not re.fullmatch(r"[-+][\d.]+", text) else text
 
 
 def whole_if_so(amount: float) -> float:

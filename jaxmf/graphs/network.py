@@ -12,10 +12,31 @@ MOST_NODES = 10**8
 
 
 class Network(NamedTuple):
-    """Nodes, by name, and edges as pairs of positions among them. Loops and repeats may occur."""
+    """A network as arrays. Loops and repeated edges may occur.
+
+    Attributes:
+        nodes: The nodes' names.
+        edges: Pairs of positions among them.
+    """
 
     nodes: Sequence[Hashable]
     edges: NDArray[np.int64]
+
+
+class NetworkFile(NamedTuple):
+    """A network as a file gives it.
+
+    Attributes:
+        network: Its nodes and edges.
+        notes: What in the file was set aside, or deserves a look.
+        weights: Each edge's weight, if weights were asked for.
+        directed: Whether the file says that its edges have directions.
+    """
+
+    network: Network
+    notes: list[str]
+    weights: NDArray[np.float64] | None = None
+    directed: bool = False
 
 
 def as_network(graph: Any, n: int | None = None) -> Network:

@@ -5,7 +5,7 @@ from .dimacs import read_cnf as read_cnf
 from .dimacs import read_col as read_col
 from .dimacs import read_gset as read_gset
 from .dimacs import write_cnf as write_cnf
-from .models import read_evidence as read_evidence
+from .evidence import read_evidence as read_evidence
 from .models import read_model as read_model
 from .networks import read_network as read_network
 from .stp import read_stp as read_stp

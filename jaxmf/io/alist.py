@@ -1,18 +1,24 @@
 """MacKay's alist format for sparse parity-check matrices."""
 
-from os import PathLike
-
 import numpy as np
 from scipy import sparse
 
 from jaxmf.files import atomic
+from jaxmf.io.text import FilePath
 from jaxmf.io.tokens import Tokens
 from jaxmf.sparse.ldpc import Code
 
 
-def read_alist(path: str | PathLike[str]) -> Code:
-    """The code in an alist file. Lists may be padded with zeros or not, and `#` starts a comment."""
-    tokens = Tokens(path, comment="#.*", separators=",;")
+def read_alist(path: FilePath) -> Code:
+    """The code in an alist file. Lists may be padded with zeros or not, and `#` starts a comment.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The code with that parity-check matrix.
+    """
+    tokens = Tokens(path, "#.*", separators=',;"')
     n, m = tokens.integer("the number of bits", 1), tokens.integer("the number of checks", 1)
     most = tokens.integer("the greatest bit degree", 0), tokens.integer("the greatest check degree", 0)
     bit_degrees = tokens.integers(n, "a bit's degree", 0, min(most[0], m))
@@ -47,8 +53,13 @@ def read_alist(path: str | PathLike[str]) -> Code:
     return Code(sparse.coo_array((np.ones(edges, np.uint8), np.divmod(listed, n)), shape=(m, n)))
 
 
-def write_alist(code: Code, path: str | PathLike[str]) -> None:
-    """Write a code, with its lists padded by zeros as the format first had them."""
+def write_alist(code: Code, path: FilePath) -> None:
+    """Write a code, with its lists padded by zeros as the format first had them.
+
+    Args:
+        code: The code.
+        path: The file, which is replaced whole or not at all.
+    """
     sides = code.H.tocsc(), code.H
     degrees = [np.diff(side.indptr) for side in sides]
     with atomic(path) as scratch, scratch.open("w", encoding="ascii", newline="\n") as file:

@@ -3,39 +3,72 @@
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxmf.errors import InputError
-from jaxmf.io.table import read_table
+from jaxmf.io.text import FilePath, format_suffix
 
 TEXT = (".csv", ".tsv", ".txt", ".dat")
+# NumPy reserves what a header claims, but touches only what the file then holds.
+_DAMAGE = (
+    OSError,
+    ValueError,
+    EOFError,
+    KeyError,
+    MemoryError,
+    OverflowError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
-def read_array(path: str | PathLike[str], names: Sequence[str] = ()) -> Any:
-    """A NumPy array or a SciPy sparse matrix from a .npy, .npz, .mat or text file.
+def read_array(
+    path: FilePath,
+    names: Sequence[str] = (),
+    *,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    index: bool | None = None,
+    rows: int | None = None,
+) -> Any:
+    """Read a matrix or a vector from a .npy, .npz, .mat or text file.
+
+    An option that is None is left to the file, which is refused if it leaves that option in doubt.
 
     Args:
         path: The file. Append `:NAME` to pick one variable of a .npz or .mat file.
         names: Which variables to look for, in any letter case, if the file has several and none is picked.
+        separator: The character between the cells of a text file.
+        decimal: Its decimal mark, `"."` or `","`. The other one may then separate thousands.
+        header: Whether its first row names the columns, though it holds numbers.
+        index: Whether its first column names the rows.
+        rows: How many rows are expected, which settles a doubtful header.
+
+    Returns:
+        A NumPy array, or a SciPy sparse matrix.
     """
     file, picked = Path(path), None
     if not file.exists() and Path(str(path).rpartition(":")[0]).suffix.lower() in (".npz", ".mat"):
         stem, _, picked = str(path).rpartition(":")
         file = Path(stem)
     suffix = file.suffix.lower()
-    if suffix in TEXT:
-        return read_table(file)
+    if format_suffix(file) in TEXT:
+        # pandas takes a third of a second to load.
+        from jaxmf.io.sheet import Layout
+        from jaxmf.io.table import read_table
+
+        return read_table(file, Layout(separator, decimal, header, index), rows)
     if suffix not in (".npy", ".npz", ".mat"):
         raise InputError(f"the name must end in .npy, .npz, .mat or {', '.join(TEXT)}", file)
     try:
         return _read_matlab(file, picked, names) if suffix == ".mat" else _read_numpy(file, picked, names)
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         cause = getattr(error, "strerror", None)
         raise InputError(cause or f"not a {suffix} file of numbers, or damaged", file) from None
 

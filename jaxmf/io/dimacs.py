@@ -1,8 +1,5 @@
 """DIMACS formulas and graphs, and the weighted graphs of the Gset collection."""
 
-import re
-from os import PathLike
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,37 +7,48 @@ import numpy as np
 from jaxmf.errors import InputError
 from jaxmf.files import atomic
 from jaxmf.graphs.network import MOST_NODES, Network
-from jaxmf.io.networks import NetworkFile, read_network
-from jaxmf.io.text import read_text
+from jaxmf.io.text import TOP_ROWS, FilePath
 from jaxmf.io.tokens import Tokens
 from jaxmf.sparse.formula import MOST_VARIABLES, Formula
-
-FilePath = str | PathLike[str]
 
 _COMMENT = r'^[ \t"]*[cC#].*'
 # What a spreadsheet puts between cells and around them.
 _SEPARATORS = ',;|"'
-_GRAPH_HEADER = re.compile(r"^\W*p\W+(edges?|col)\W+\d", re.I | re.M)
-# A header is looked for within this many lines that are not comments.
-TOP_ROWS = 10
 
 
 class WeightedNetwork(NamedTuple):
-    """A network, and the weight of each edge."""
+    """A network, and the weight of each edge.
+
+    Attributes:
+        network: Its nodes and edges.
+        weights: A number per edge.
+    """
 
     network: Network
     weights: np.ndarray
 
 
 def read_cnf(path: FilePath) -> Formula:
-    """Read a DIMACS CNF file. Clauses may span lines, and a line with % ends them."""
-    tokens = Tokens(path, _COMMENT, _SEPARATORS)
+    """Read a DIMACS CNF file. Clauses may span lines, and a line with % ends them.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The formula.
+    """
+    tokens = Tokens(path, _COMMENT, separators=_SEPARATORS)
     n, m = _problem_line(tokens, ("cnf",), ("variables", "clauses"), MOST_VARIABLES)
     marks = np.flatnonzero(tokens.equal_at(slice(tokens.position, None), "%"))
     first = tokens.position
     words = tokens.integers(int(marks[0]) if len(marks) else tokens.remaining, "a literal", -n, n)
     ends = np.flatnonzero(words == 0)
     if len(words) and words[-1]:
+        # The last 0 may be left out only where each clause has a line, and the last line is whole.
+        starts = _rows_from(tokens, first)[0] - first
+        spread = words[starts[(starts > 0) & (starts < len(words))] - 1].any()
+        if spread or not (len(marks) or tokens.source.rstrip(" \t").endswith("\n")):
+            raise tokens.error("the last clause does not end in 0, so the file may be cut short")
         ends = np.pad(ends, (0, 1), constant_values=len(words))
     lengths = np.diff(ends, prepend=-1) - 1
     # A stray 0 after the last clause must not pass for an empty clause, which would prove a contradiction.
@@ -51,17 +59,29 @@ def read_cnf(path: FilePath) -> Formula:
 
 
 def write_cnf(formula: Formula, path: FilePath) -> None:
-    """Write a formula as a DIMACS CNF file."""
+    """Write a formula as a DIMACS CNF file.
+
+    Args:
+        formula: The clauses.
+        path: The file, which is replaced whole or not at all.
+    """
     lines = (" ".join([*map(str, clause), "0\n"]) for clause in formula.tolist())
     with atomic(path) as scratch:
         scratch.write_text(f"p cnf {formula.n} {len(formula)}\n" + "".join(lines), encoding="utf-8")
 
 
 def read_col(path: FilePath) -> Network:
-    """Read a DIMACS graph, whose nodes are 1 to n. Loops and repeated edges are kept."""
-    tokens = Tokens(path, _COMMENT, _SEPARATORS)
+    """Read a DIMACS graph, whose nodes are 1 to n. Loops and repeated edges are kept.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The nodes and edges.
+    """
+    tokens = Tokens(path, _COMMENT, separators=_SEPARATORS)
     n, m = _problem_line(tokens, ("edge", "edges", "col"), ("nodes", "edges"), MOST_NODES)
-    starts, widths = _rows_left(tokens)
+    starts, widths = _rows_from(tokens, tokens.position)
     is_edge = tokens.equal_at(starts, "e")
     # The format's other lines give weights and drawings of the nodes.
     known = np.any([is_edge, *(tokens.equal_at(starts, kind) for kind in "ndvx")], axis=0)
@@ -73,16 +93,16 @@ def read_col(path: FilePath) -> Network:
     return Network(range(1, n + 1), _ends(tokens, starts[is_edge] + 1, n))
 
 
-def read_graph(path: FilePath) -> NetworkFile:
-    """Read a DIMACS graph, a GML file or an edge list, whichever the file is."""
-    if Path(path).suffix.lower() == ".col" or _GRAPH_HEADER.search(read_text(path)):
-        return NetworkFile(read_col(path), [])
-    return read_network(path)
-
-
 def read_gset(path: FilePath) -> WeightedNetwork:
-    """Read the counts of nodes and edges, then a line per edge: two nodes from 1 to n, and a weight."""
-    tokens = Tokens(path, r'^[ \t"]*[cC#%].*', _SEPARATORS)
+    """Read the counts of nodes and edges, then a line per edge: two nodes from 1 to n, and a weight.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The network and its weights, which are 1 if the file has none.
+    """
+    tokens = Tokens(path, r'^[ \t"]*[cC#%].*', separators=_SEPARATORS)
     starts, widths = (values[:TOP_ROWS] for values in tokens.rows())
     numeric = [tokens.word_at(start).isdigit() for start in starts]
     if not any(numeric):
@@ -90,8 +110,8 @@ def read_gset(path: FilePath) -> WeightedNetwork:
     tokens.position, width = int(starts[numeric.index(True)]), widths[numeric.index(True)]
     if width < 2 or (width > 2 and not tokens.word_at(tokens.position + 2)[0].isalpha()):
         raise tokens.error("expected a header with the numbers of nodes and edges", tokens.position)
-    n, m = tokens.integer("the number of nodes", 0, MOST_NODES), tokens.integer("the number of edges", 0)
-    starts, widths = _rows_left(tokens)
+    n, m = tokens.size("the number of nodes", MOST_NODES), tokens.integer("the number of edges", 0)
+    starts, widths = _rows_from(tokens, tokens.position)
     usual = 2 if len(widths) and (widths == 2).all() else 3
     if (bad := widths != usual).any():
         hint = "; decimals take a point" if widths[bad.argmax()] > 3 else ""
@@ -112,17 +132,16 @@ def _problem_line(
         word = tokens.word_at(start).lower()
         if word == "p" and width >= 4 and tokens.word_at(start + 1).lower() in formats:
             tokens.position = int(start) + 2
-            return tokens.integer(f"the number of {what[0]}", 0, most), tokens.integer(
-                f"the number of {what[1]}", 0
-            )
+            n = tokens.size(f"the number of {what[0]}", most)
+            return n, tokens.integer(f"the number of {what[1]}", 0)
         if word in ("p", "e") or word.lstrip("-").isdigit():
             raise tokens.error(expected, start)
     raise tokens.error(expected, 0)
 
 
-def _rows_left(tokens: Tokens) -> tuple[np.ndarray, np.ndarray]:
+def _rows_from(tokens: Tokens, first: int) -> tuple[np.ndarray, np.ndarray]:
     starts, widths = tokens.rows()
-    return starts[starts >= tokens.position], widths[starts >= tokens.position]
+    return starts[starts >= first], widths[starts >= first]
 
 
 def _ends(tokens: Tokens, firsts: np.ndarray, n: int) -> np.ndarray:

@@ -1,55 +1,61 @@
-"""Networks with named nodes: GML files and edge lists."""
+"""Networks with named nodes, in whichever format a file has."""
 
 import re
-from os import PathLike
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from jaxmf.errors import InputError
-from jaxmf.graphs.network import Network, as_network
-from jaxmf.io.edge_list import edge_list
-from jaxmf.io.text import read_text
+from jaxmf.graphs.network import NetworkFile
+from jaxmf.io.dimacs import read_col
+from jaxmf.io.gml import read_gml
+from jaxmf.io.text import FilePath, format_suffix, read_text
 
-FilePath = str | PathLike[str]
-
-_GML_GRAPH = re.compile(r"(?:^|(?<=\s))graph\s*\[", re.I)
-
-
-class NetworkFile(NamedTuple):
-    """A network, and what in its file was set aside."""
-
-    network: Network
-    notes: list[str]
+_GML = re.compile(r"(?:^|(?<=\s))graph\s*\[", re.I)
+_DIMACS = re.compile(r'^[ \t"]*p\W+(edges?|col)\W+\d', re.I | re.M)
+_OTHER = re.compile(
+    r'\s*(<\?xml|<graphml|<gexf|\{\s*"|\[\s*[\[{]|\*vertices|(strict )?(di)?graph\b.*\{)', re.I
+)
 
 
-def read_network(path: FilePath, *, labels: bool = True) -> NetworkFile:
-    """Read a GML file or an edge list. GML nodes go by their `labels` if all differ, else by their ids."""
-    text = read_text(path)
-    if Path(path).suffix.lower() == ".gml" or _GML_GRAPH.search(text, 0, 4096):
-        return _gml(text, path, labels)
-    return NetworkFile(*edge_list(text, path))
+def read_network(
+    path: FilePath,
+    *,
+    labels: bool = True,
+    columns: Sequence[str | int] | None = None,
+    weight: str | int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    index: bool | None = None,
+) -> NetworkFile:
+    """Read an edge list, an adjacency matrix, a GML file or a DIMACS graph.
 
+    An option that is None is left to the file, which is refused if it leaves that option in doubt.
 
-def _gml(text: str, path: FilePath, labels: bool) -> NetworkFile:
-    import networkx as nx
+    Args:
+        path: The file.
+        labels: Whether GML nodes go by their labels, if all differ, rather than by their ids.
+        columns: The columns of an edge's two ends, by heading or by number from 1.
+        weight: The column, or GML's attribute, that holds the weights; any name for a matrix's entries.
+        separator: The character between cells.
+        decimal: The weights' decimal mark, `"."` or `","`.
+        header: Whether the first row names the columns.
+        index: Whether the first column names the rows.
 
-    try:
-        # networkx refuses a repeated edge unless the graph calls itself a multigraph.
-        graph = nx.parse_gml(_GML_GRAPH.sub("graph [ multigraph 1 ", text, count=1), label=None)
-    except nx.NetworkXError as error:
-        place = re.search(r" at \((\d+), \d+\)$", cause := str(error))
-        cause = cause[: place.start()] if place else cause
-        raise InputError(f"not valid GML: {cause[:200]}", path, int(place[1]) if place else None) from None
-    except (AttributeError, IndexError, RecursionError, TypeError, ValueError):
-        raise InputError("not valid GML: a graph, node or edge has the wrong form", path) from None
-    network, notes = as_network(graph), []
-    names = [str(label) for _, label in graph.nodes(data="label") if label is not None]
-    if labels and len(set(names)) == len(graph):
-        network = network._replace(nodes=names)
-    elif labels and names:
-        notes.append("labels are missing or repeated, so nodes go by their ids")
-    if graph.is_directed():
-        notes.append("the directions of the edges are ignored")
-    if any("weight" in data or "value" in data for *_, data in graph.edges(data=True)):
-        notes.append("the weights of the edges are ignored")
-    return NetworkFile(network, notes)
+    Returns:
+        The network, with notes on what was set aside.
+    """
+    text, suffix, weight = read_text(path), format_suffix(path), None if weight is None else str(weight)
+    if _OTHER.match(text):
+        raise InputError("GraphML, GEXF, JSON, Pajek and DOT are not read; save GML or an edge list", path)
+    if suffix == ".gml" or _GML.search(text, 0, 4096):
+        return read_gml(text, path, labels, weight)
+    if suffix == ".col" or _DIMACS.search(text, 0, 2**16):
+        return NetworkFile(read_col(path), [])
+    if columns is not None and len(columns) != 2:
+        raise InputError(f"columns must be two, for an edge's ends; got {columns!r}")
+    # pandas takes a third of a second to load.
+    from jaxmf.io.edge_list import read_edge_list
+    from jaxmf.io.sheet import Layout
+
+    names = columns and list(map(str, columns))
+    return read_edge_list(text, path, Layout(separator, decimal, header, index), names, weight)

@@ -1,32 +1,52 @@
 """Steiner problems in SteinLib's STP format, which PACE 2018 also uses."""
 
-from os import PathLike
+import re
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxmf.errors import InputError
 from jaxmf.graphs.network import MOST_NODES, Network
+from jaxmf.io.text import FilePath
 from jaxmf.io.tokens import Tokens
 from jaxmf.problems.steiner.solver import SteinerProblem
 
 # Lines that change the problem in a way that the solver does not follow.
-UNSUPPORTED = {"A": "directed arcs", "AA": "directed arcs", "NW": "node weights", "MD": "degree limits"}
+UNSUPPORTED = {
+    "A AA Arcs": "directed arcs",
+    "NW": "node weights",
+    "MD": "degree limits",
+    "HopLimit Hops Limit": "hop limits",
+    "Fixed FixedEdges F FE EF EA EC ES": "fixed edges",
+    "Groups TG": "groups of terminals",
+    "TR": "terminals with revenues",
+    "Budget": "budgets",
+    "Obstacles RR": "obstacles",
+}
+_UNSUPPORTED_SECTION = re.compile("fixed|forced|required|hop|budget|delay|degree|nodeweight|group", re.I)
 
 
 class _Lines:
     """The lines of the sections that define the problem, by keyword."""
 
-    def __init__(self, path: str | PathLike[str]) -> None:
-        self.tokens = tokens = Tokens(path, comment="#.*", separators=",;")
+    def __init__(self, path: FilePath) -> None:
+        self.tokens = tokens = Tokens(path, "#.*", separators=',;"')
         starts, widths = tokens.rows()
         opens = tokens.equal_at(starts, "section") & (widths > 1)
         marks = np.flatnonzero(opens | tokens.equal_at(starts, "end") | tokens.equal_at(starts, "eof"))
+        names = [tokens.word_at(starts[mark] + 1).lower() if opens[mark] else "" for mark in marks]
+        for mark, name in zip(marks, names, strict=True):
+            if _UNSUPPORTED_SECTION.search(name):
+                raise tokens.error(
+                    f"the section {tokens.shown(starts[mark] + 1)} is not supported", starts[mark]
+                )
+        ended = tokens.equal_at(starts[marks], "eof").any()
+        if names and not ended and (names[-1] or "terminals" not in names):
+            raise tokens.error(
+                "the file ends before the END of its terminals, so it is cut short", len(tokens)
+            )
         # Free text in other sections may start with any word. Lines outside all sections are read.
-        skipped = [
-            opens[mark] and tokens.word_at(starts[mark] + 1).lower() in ("comment", "comments", "tree")
-            for mark in marks
-        ]
+        skipped = [name in ("comment", "comments", "tree", "solution") for name in names]
         read = ~np.array([False, *skipped])[np.searchsorted(marks, np.arange(len(starts)), side="right")]
         self.starts, self.widths = starts[read], widths[read]
 
@@ -36,6 +56,17 @@ class _Lines:
         if len(wrong := self.starts[found & (self.widths != len(form.split()))]):
             raise self.tokens.error(f"expected a line of the form '{form}'", wrong[0])
         return self.starts[found]
+
+    def refuse(self, keywords: str, meaning: str) -> None:
+        """Refuse a line with one of these keywords, unless it only counts none of them."""
+        tokens = self.tokens
+        for word in keywords.split():
+            found = tokens.equal_at(self.starts, word) & (self.widths > 1)
+            for start, width in zip(self.starts[found], self.widths[found], strict=True):
+                if re.match(r"-?\.?\d", value := tokens.word_at(start + 1)) and (
+                    width > 2 or value.strip("0.")
+                ):
+                    raise tokens.error(f"{meaning} ({word}) are not supported", start)
 
     def count(self, keyword: str, most: float = np.inf) -> tuple[int, int] | None:
         """The number that a line declares, and where it stands."""
@@ -50,14 +81,19 @@ class _Lines:
             raise self.tokens.error(cause, declared[1])
 
 
-def read_stp(path: str | PathLike[str]) -> SteinerProblem:
-    """Read a plain, rooted or prize-collecting Steiner problem. Nodes keep their numbers."""
+def read_stp(path: FilePath) -> SteinerProblem:
+    """Read a plain, rooted or prize-collecting Steiner problem. Nodes keep their numbers.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The problem, which `steiner_tree` takes in place of a graph.
+    """
     lines = _Lines(path)
     tokens = lines.tokens
-    for keyword, meaning in UNSUPPORTED.items():
-        found = lines.starts[tokens.equal_at(lines.starts, keyword) & (lines.widths > 1)]
-        if len(found) and tokens.word_at(found[0] + 1).replace(".", "").isdigit():
-            raise tokens.error(f"{meaning} are not supported", found[0])
+    for keywords, meaning in UNSUPPORTED.items():
+        lines.refuse(keywords, meaning)
     if not (declared := lines.count("Nodes", MOST_NODES)):
         raise InputError("no 'Nodes' line; expected a Steiner problem in the STP format", path)
     edges, terminals = lines.find("E", "E NODE NODE WEIGHT"), lines.find("T", "T NODE")

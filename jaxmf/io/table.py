@@ -1,139 +1,124 @@
 """A table of numbers as a spreadsheet, NumPy, pandas, R or MATLAB writes it."""
 
-import contextlib
-import csv
+import itertools
 import re
-from os import PathLike
 
 import numpy as np
 
-from jaxmf.errors import InputError
-from jaxmf.io.text import read_text
+from jaxmf.io.sheet import MISSING, NUMBER, Layout, Sheet, whole_numbers
+from jaxmf.io.text import FilePath, read_text
 
-_STARTS_A_NUMBER = re.compile(
-    r"\(?[-+−]?(\d|[.,]\d|(nan|n/?a|null|none|inf|infinity)$|#\S*[!?]|#N/A)", re.IGNORECASE
-)
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?")
-_NOT_THOUSANDS = re.compile(r",(\d{1,2}|\d{4,})(?!\d)|(?<!\d)0,")
-
-
-def read_table(path: str | PathLike[str]) -> np.ndarray:
-    """The numbers of a text table, as a matrix.
-
-    Cells are separated by commas, semicolons, tabs or spaces. Titles, a header, comments, empty rows and
-    empty columns at the sides are skipped, and so is a first column of row names under an empty heading.
-    """
-    numbered = enumerate(read_text(path).replace("−", "-").split("\n"), 1)
-    lines = [
-        (number, line)
-        for number, line in numbered
-        if line.strip(' \t,;"')[:1] not in ("", "#", "%") or _SPREADSHEET_ERROR.match(line)
-    ]
-    if not lines:
-        raise InputError("holds no numbers", path)
-    separator = next((mark for mark in ";\t|," if mark in lines[-1][1]), None)
-    start, skip, heading = _find_body(lines, separator)
-    lines = lines[start:]
-    if not lines:
-        raise InputError("holds no row that starts with a number", path)
-
-    if separator == "," and len(heading) < 2 and _may_be_one_column(lines):
-        cause = (
-            f"{lines[-1][1].strip()!r} may be two numbers or one with a decimal comma; write a decimal point"
-        )
-        raise InputError(cause, path, lines[-1][0])
-    # NumPy's reader is the fastest on a plain table; whatever it refuses is read, or explained, below.
-    with contextlib.suppress(ValueError):
-        plain = np.loadtxt([line for _, line in lines], delimiter=separator, comments=None, ndmin=2)
-        if np.isfinite(plain).all():
-            return plain[:, skip:]
-    rows = [_cells(line, separator)[skip:] for _, line in lines]
-    quoted = separator != "," or '"' in lines[-1][1]
-    if quoted and "," in (text := "\n".join(map("\0".join, rows))):
-        if "." in text or not _NOT_THOUSANDS.search(text):
-            number, cell = next(
-                (n, c) for (n, _), row in zip(lines, rows, strict=True) for c in row if "," in c
-            )
-            raise InputError(
-                f"the comma in {cell!r} may mark decimals or thousands; write neither", path, number
-            )
-        rows = [row.split("\0") for row in text.replace(",", ".").split("\n")]
-
-    table = []
-    for (number, _), row in zip(lines, rows, strict=True):
-        if len(row) != len(rows[0]):
-            raise InputError(f"{len(row)} cells, but line {lines[0][0]} has {len(rows[0])}", path, number)
-        table.append(_numbers(row, path, number))
-    return np.array(table)
+_STARTS_A_NUMBER = re.compile(r"\(?[-+−]?[.,]?\d(?!.*(\s[^\W\d]{2}|[^\W\dij]{2}))|(true|false)$", re.I)
+_INDEX_NAME = re.compile(r"(.*[ _.])?id|index|idx|row|sample|name|unnamed: \d+|\.\.\.1|", re.I)
+_REMARKS = re.compile(r"(remark|note|comment)s?", re.I)
+# Fewer whole numbers than this may be in order by chance.
+LEAST_LABELS = 5
 
 
-def _cells(line: str, separator: str | None) -> list[str]:
-    """A line's cells, without the empty ones at its end."""
-    if '"' in line:
-        cells = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
-    else:
-        cells = line.split(separator)
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return cells
+def read_table(path: FilePath, layout: Layout, rows: int | None = None) -> np.ndarray:
+    """The numbers of a text table, as a matrix. The expected number of `rows` settles a doubtful header."""
+    sheet = Sheet(read_text(path), path, layout)
+    if sheet.separator == "," and not layout.separator and _may_be_one_column(sheet):
+        sheet.separator = ";"
+    top = sheet.top()
+    start = _first_row(sheet, top, rows)
+    if start == len(top):
+        raise sheet.error("holds no row of numbers", start)
+    body = top[start:]
+    width = max(map(len, body))
+    heading = next((row for row in reversed(top[:start]) if len(row) >= max(width - 1, 1)), [])
+    first = sheet.margin + _index_columns(sheet, heading, body, start)
 
-
-def _find_body(lines: list[tuple[int, str]], separator: str | None) -> tuple[int, int, list[str]]:
-    """The index of the first row of numbers, how many cells to skip in each, and the header's cells."""
-    last = _cells(lines[-1][1], separator)
-    skip = margin = next((k for k, cell in enumerate(last) if cell.strip()), 0)
-    heading: list[str] = []
-    for start, (_, line) in enumerate(lines):
-        cells = [cell.strip() for cell in _cells(line, separator)]
-        # pandas names columns 0, 1, 2, …, which only the decimals below tell from data.
-        counted = len(cells) > 2 and cells == list(map(str, range(len(cells)))) and "." in lines[-1][1]
-        if not heading[1:] and len(cells) == len(last) > margin + 1 and not cells[margin]:
-            numbers = [cell for cell in cells if _is_number(cell)]
-            is_header = not numbers or numbers == list(map(str, range(len(numbers))))
-            if is_header and _are_row_names(
-                [_cells(row, separator)[margin:][:1] for _, row in lines[start + 1 :]]
-            ):
-                return start + 1, margin + 1, cells
-            return start, skip, heading
-        # A row with a typo in its first cell is still data, and must be reported instead of skipped.
-        numeric = [_is_number(cell) for cell in cells[skip:]]
-        if not counted and (
-            any(numeric[:1]) or (len(cells) == len(last) and 2 * sum(numeric) >= len(numeric))
-        ):
-            return start, skip, heading
-        heading = cells
-    return len(lines), skip, heading
+    frame = sheet.frame(start, na_values=[""])
+    end = max(np.flatnonzero(frame.notna().any().to_numpy()).max(initial=0) + 1, first + 1)
+    if len(heading) >= width > 1:
+        end = max(end, sheet.margin + len(heading))
+        end -= bool(_REMARKS.fullmatch(heading[-1]))
+    if first > sheet.margin and re.fullmatch(r"(grand )?total|sum", str(frame.iat[-1, sheet.margin]), re.I):
+        raise sheet.error("this row of totals is no measurement; remove it", len(sheet.lines))
+    if layout.decimal != "," and all(kind.kind in "biuf" for kind in frame.dtypes.iloc[first:end]):
+        values = frame.iloc[:, first:end].to_numpy(float, copy=True)
+        if values.shape[1] == end - first and np.isfinite(values).all():
+            return values
+    cells = np.pad(sheet.cells(start), ((0, 0), (0, max(end - frame.shape[1], 0))), constant_values="")
+    return sheet.floats(cells[:, first:end], start, first)
 
 
 def _is_number(cell: str) -> bool:
-    return bool(_STARTS_A_NUMBER.match(cell)) and not re.search(r"\d\s+[^\W\d]{2}", cell)
+    """Whether a cell is meant as a number: a faulty one must be reported, and not skipped as a heading."""
+    return bool(_STARTS_A_NUMBER.match(cell) or MISSING.fullmatch(cell))
 
 
-def _are_row_names(column: list[list[str]]) -> bool:
-    """Whether a column holds distinct words or whole numbers, as names do."""
-    names = [cell.strip() for cells in column for cell in cells]
-    return len(set(names)) == len(column) and all(name.isdigit() or not _is_number(name) for name in names)
+def _may_be_one_column(sheet: Sheet) -> bool:
+    """Whether lines such as `0,5` hold one number each. Only a header or the user can tell."""
+    heading = list(itertools.takewhile(lambda line: not _is_number(line.strip(' ",')), sheet.lines))
+    body = sheet.lines[len(heading) :]
+    if any("," in line for line in heading[-1:]) or not all(NUMBER.fullmatch(line.strip()) for line in body):
+        return False
+    if body and sheet.layout.decimal is None:
+        cause = "may be two numbers or one with a decimal comma; give --decimal . or ,"
+        raise sheet.error(f"{body[-1].strip()[:30]!r} {cause}", len(sheet.lines))
+    return sheet.layout.decimal == ","
 
 
-def _may_be_one_column(lines: list[tuple[int, str]]) -> bool:
-    return all(_DECIMAL_COMMA.fullmatch(line.strip()) for _, line in lines)
+def _first_row(sheet: Sheet, top: list[list[str]], rows: int | None) -> int:
+    """The number of rows above the numbers: titles, a header, units."""
+    width, header = len(top[-1]), sheet.layout.header
+
+    def is_data(row: list[str]) -> bool:
+        numeric = [_is_number(cell) for cell in row]
+        if len(row) < width or width == 1:
+            return all(numeric[k] or not cell for k, cell in enumerate(row))
+        return 2 * sum(numeric) >= sum(map(bool, row)) > 0
+
+    start = next((place for place, row in enumerate(top) if is_data(row)), len(top))
+    if width == 1 and start > 1 and re.search(r"\s-?[\d.]+$", top[start - 1][0]):
+        # Below the heading, "about 1.5" is a faulty first value.
+        return start - 1
+    if start >= len(top) - 1 or (start and len(top[start - 1]) >= width and width > 1) or header is False:
+        return start
+    # The first row of numbers may name the columns: 0, 1, 2, … from pandas, or years, or wavelengths.
+    row, below = top[start], top[start + 1 :]
+    cornered = len(row) > 1 and not _is_number(row[0])
+    labels = whole_numbers(row[cornered:])
+    if header or labels is None:
+        return start + bool(header and not start)
+    counted = np.array_equal(labels, np.arange(len(labels)))
+    pointed = all("." in cell or "e" in cell for other in below for cell in other[cornered:])
+    if rows is not None and len(sheet.lines) - start - rows in (0, 1):
+        return len(sheet.lines) - rows
+    ordered = (np.diff(labels) > 0).all()
+    if (cornered and ordered and _INDEX_NAME.fullmatch(row[0])) or (counted and pointed and len(labels) > 2):
+        return start + 1
+    if (counted and (pointed or len(labels) > 2)) or (ordered and len(labels) >= LEAST_LABELS):
+        raise sheet.error("is this row data, or the columns' names? Give --header or --no-header", start)
+    return start
 
 
-def _numbers(row: list[str], path: str | PathLike[str], line: int) -> np.ndarray:
-    try:
-        values: np.ndarray = np.array(list(map(float, row)))
-    except ValueError:
-        values = np.array([_complex(cell) for cell in row])
-    if not (finite := np.isfinite(values)).all():
-        column = int(finite.argmin())
-        raise InputError(f"cell {column + 1} is {row[column].strip()!r}, not a finite number", path, line)
-    return values
-
-
-def _complex(cell: str) -> complex:
-    try:
-        # Without an imaginary part, brackets are an accountant's minus sign, which `complex` would drop.
-        return complex(cell.strip().replace("i", "j")) if {"i", "j"} & set(cell) else float(cell)
-    except ValueError:
-        return complex("nan")
+def _index_columns(sheet: Sheet, heading: list[str], body: list[list[str]], start: int) -> int:
+    """How many of the first columns name the rows."""
+    width = max(map(len, body))
+    if sheet.layout.index is not None or width == 1:
+        return int(bool(sheet.layout.index))
+    column = [row[0] for row in body]
+    labels = whole_numbers(column)
+    if all(column) and not any(map(NUMBER.fullmatch, column)) and not all(map(_is_number, column)):
+        named = True
+    else:
+        # R writes no heading above the rows' names.
+        short = len(heading) == width - 1 and labels is not None and sheet.lines[start].startswith('"')
+        whole = len(heading) == width and all(map(str.isdecimal, column))
+        named = short or (
+            whole and (not heading[0] or labels is not None) and bool(_INDEX_NAME.fullmatch(heading[0]))
+        )
+    if named:
+        # A table that pandas saved twice has its first index as a column.
+        return 1 + (len(heading) == width > 2 and heading[1].startswith("Unnamed: "))
+    doubtful = len(heading) == width and not heading[0]
+    if labels is not None and len(labels) > 2:
+        in_order = (np.diff(labels) > 0).all() or np.ptp(labels) < len(labels)
+        doubtful |= np.array_equal(labels, np.arange(len(labels))) or len(heading) == width - 1 > 1
+        doubtful |= len(labels) >= LEAST_LABELS and bool(in_order)
+    if doubtful:
+        raise sheet.error("is the first column data, or the rows' names? Give --index or --no-index", start)
+    return 0

@@ -2,14 +2,13 @@
 
 import functools
 import re
-from os import PathLike
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jaxmf.errors import InputError
-from jaxmf.io.text import read_text
+from jaxmf.io.text import FilePath, read_text
 
 Index: TypeAlias = slice | NDArray[np.integer]
 
@@ -17,6 +16,8 @@ MOST_DIGITS = 18
 _SHOWN = 30
 # Numbers are converted this many at a time, which bounds the scratch memory.
 _BLOCK = 2**16
+# A header may announce this many things that the file never mentions, and ten more for each of its words.
+UNMENTIONED = 10**6
 
 
 class Tokens:
@@ -28,23 +29,23 @@ class Tokens:
 
     Args:
         path: The file.
-        comment: A regular expression for text to ignore, such as `"#.*"`. It may not span lines.
+        comments: Regular expressions for text to ignore, such as `"#.*"`. None may span lines.
         separators: ASCII characters that separate words as white space does.
     """
 
-    def __init__(self, path: str | PathLike[str], comment: str | None = None, separators: str = "") -> None:
-        text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
+    def __init__(self, path: FilePath, *comments: str, separators: str = "") -> None:
+        self.source = text = read_text(path)
         self.path, self.position = path, 0
-        if comment and comment.startswith("^"):
-            # Searching for a literal line end is several times faster than trying ^ at every character.
-            text = re.sub("\n" + comment[1:], "\n", "\n" + text)[1:]
-        elif comment:
-            text = re.sub(comment, "", text)
+        for comment in comments:
+            if comment.startswith("^"):
+                # Searching for a literal line end is several times faster than trying ^ at every character.
+                text = re.sub("\n" + comment[1:], "\n", "\n" + text)[1:]
+            else:
+                text = re.sub(comment, "", text)
         self._text = text.encode()
         self._bytes = np.frombuffer(self._text, np.uint8)
         blank = np.zeros(256, bool)
-        # \x1a is the end-of-file mark that old tools append.
-        blank[list(b" \t\n\r\v\f\x1a" + separators.encode())] = True
+        blank[list(b" \t\n\r\v\f" + separators.encode())] = True
         bounds = np.flatnonzero(np.diff(blank[self._bytes], prepend=True, append=True))
         self._starts, self._ends = bounds[::2], bounds[1::2]
 
@@ -164,6 +165,17 @@ class Tokens:
     ) -> NDArray[np.float64]:
         """The next `count` words as finite numbers."""
         return self.floats_at(self.take(count, what), what, low, high)
+
+    def size(self, what: str, most: float) -> int:
+        """The next word as a count of things, each of which takes memory even if the file omits it."""
+        count = self.integer(what, 0, most)
+        self.require_room(count, what)
+        return count
+
+    def require_room(self, count: int, what: str, allowance: int = 1) -> None:
+        """Refuse a count that is out of all proportion to the file, before any memory goes to it."""
+        if count > (limit := allowance * (UNMENTIONED + 10 * len(self))):
+            raise self.error(f"{what} is {count:,}, over the limit of {limit:,} for a file this short")
 
     def finish(self, what: str) -> None:
         """Refuse any words after `what`, the last thing read."""

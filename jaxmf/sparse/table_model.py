@@ -1,13 +1,21 @@
 """A model as a plain list of tables on the host, as files give it."""
 
 import dataclasses
+import functools
+import itertools
 from collections import deque
 from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxmf.errors import InputError
+
+Label: TypeAlias = int | str
+
+# NumPy's arrays have at most 64 axes.
+MOST_ARITY = 60
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,17 +27,39 @@ class TableModel:
         scopes: Each factor's variables, numbered from 0.
         log_tables: Each factor's logarithm, with an axis per variable of its scope and −∞ for zero.
         labels: What the file calls each variable; by default, its number.
+        state_names: What it calls each variable's states, if it names them.
     """
 
     states: NDArray[np.int64]
     scopes: Sequence[tuple[int, ...]]
     log_tables: Sequence[NDArray[np.float64]]
-    labels: Sequence[int] | None = None
+    labels: Sequence[Label] | None = None
+    state_names: Sequence[Sequence[str]] | None = None
 
     @property
-    def names(self) -> Sequence[int]:
+    def names(self) -> Sequence[Label]:
         """Each variable's label."""
         return range(len(self.states)) if self.labels is None else self.labels
+
+    def state_labels(self, number: int) -> Sequence[Label]:
+        """The names of a variable's states, or else their numbers."""
+        return self.state_names[number] if self.state_names else range(self.states[number])
+
+    @functools.cached_property
+    def _numbers(self) -> dict[Label, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
+    def locate(self, variable: Label, state: Label) -> tuple[int, int]:
+        """The numbers of a variable, given by label, and of its state, given by name or number."""
+        if (number := self._numbers.get(variable)) is None:
+            raise InputError(f"the model has no variable {variable!r}")
+        names = self.state_names[number] if self.state_names else []
+        if isinstance(state, str) and state in names:
+            return number, names.index(state)
+        if not isinstance(state, int | np.integer) or not 0 <= state < self.states[number]:
+            known = ", ".join(names) or f"0 to {self.states[number] - 1}"
+            raise InputError(f"variable {variable} has states {known}, not {state!r}")
+        return number, int(state)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +67,7 @@ class Reduced:
     """A model without its impossible states, its variables of one state, or its constant factors.
 
     Attributes:
-        model: What is left.
+        model: What is left, with 0 as each table's greatest entry.
         log_scale: The logarithm of what was taken out, which adds to log Z.
         free: The original number of each variable that is left.
         domains: For each original variable, the states that are left.
@@ -49,18 +79,11 @@ class Reduced:
     domains: list[NDArray[np.int64]]
 
 
-def reduce_model(model: TableModel, evidence: Mapping[int, int]) -> Reduced | None:
+def reduce_model(model: TableModel, evidence: Mapping[Any, Any]) -> Reduced | None:
     """Apply evidence, given by label, and spread the zeros. None if that proves Z = 0."""
     domains = [np.arange(count) for count in model.states.tolist()]
-    number = {name: place for place, name in enumerate(model.names)} if evidence else {}
-    for name, state in evidence.items():
-        if name not in number:
-            raise InputError(f"the evidence names variable {name!r}, which the model does not have")
-        if not isinstance(state, int | np.integer) or not 0 <= state < model.states[number[name]]:
-            raise InputError(
-                f"variable {name} has states 0 to {model.states[number[name]] - 1}, not {state!r}"
-            )
-        domains[number[name]] = np.array([state])
+    for variable, state in itertools.starmap(model.locate, evidence.items()):
+        domains[variable] = np.array([state])
 
     def restricted(factor: int) -> np.ndarray:
         table = model.log_tables[factor]
@@ -93,9 +116,9 @@ def reduce_model(model: TableModel, evidence: Mapping[int, int]) -> Reduced | No
     scopes, tables, log_scale = [], [], 0.0
     for factor, whole in enumerate(model.scopes):
         table = restricted(factor).squeeze()
+        # A large constant in one table would round the others' entries away in a sum.
+        log_scale += (top := float(table.max()))
         if scope := tuple(renumbered[variable] for variable in whole if variable in renumbered):
             scopes.append(scope)
-            tables.append(table)
-        else:
-            log_scale += float(table)
+            tables.append(table - top)
     return Reduced(TableModel(sizes[free], scopes, tables), log_scale, free, domains)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
@@ -34,13 +35,18 @@ def test_a_table_reads_the_same_however_it_was_saved(text, tmp_path):
     [
         ("", "no numbers"),
         ("a,b\n", "no row"),
-        ("1.0,2,3\n4,5\n", "line 2: 2 cells"),
+        ("1.0,2,3\n4,5\n", "line 2: cell 3 is empty"),
         ("1.0,2,3\n4,,6\n", "line 2: cell 2"),
         ("NA,2,3\n4,5,6\n", "line 1: cell 1"),
         (",2.5,3\n4,5,6\n", "line 1: cell 1"),
         ("a,b\n#DIV/0!,2.5\n3,4.5\n", "line 2: cell 1"),
         ("a,b\nabout 1,2.5\n3,4.5\n", "line 2: cell 1"),
         ("1.5\n(2.5)\n", "line 2: cell 1"),
+        ("0\n0.5\n1.25\n", "line 1: .* --header"),
+        ("900,902,904,906,908\n" + "0.1,0.2,0.3,0.4,0.5\n" * 2, "line 1: .* --header"),
+        (",a,b\nx,1,2\ny,3,4\nTotal,4,6\n", "line 4: this row of totals"),
+        ("a,b,c\n1,2,\n3,4,\n", "line 2: cell 3 is empty"),
+        ("y\nabout 1.5\n2\n", "line 2: cell 1"),
         ("0,5\n1,25\n", "decimal comma"),
         ("1,234;2\n3;4\n", "thousands"),
     ],
@@ -49,6 +55,52 @@ def test_a_bad_or_ambiguous_table_names_the_cause(text, cause, tmp_path):
     (tmp_path / "F.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_array(tmp_path / "F.csv")
+
+
+RNG = np.random.default_rng(0)
+FRAMES = {"floats": pd.DataFrame(RNG.normal(size=(8, 6))), "counts": pd.DataFrame(RNG.poisson(2, (8, 6)))}
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+@pytest.mark.parametrize("separator", ", ")
+@pytest.mark.parametrize("prefix", ["", "g"])
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("index", [None, "", "id", "patient", "names", "shuffled"])
+def test_a_frame_is_read_or_the_option_is_named(kind, separator, prefix, header, index, tmp_path):
+    frame = FRAMES[kind].add_prefix(prefix)
+    labels = {"names": [f"s{k}" for k in range(8)], "shuffled": [5, 2, 7, 0, 1, 3, 6, 4]}
+    frame.index = pd.Index(labels.get(index, range(8)), name=None if index in labels else index or None)
+    frame.to_csv(path := tmp_path / "F.csv.gz", sep=separator, header=header, index=index is not None)
+    given = {}
+    while True:
+        try:
+            return np.testing.assert_array_equal(read_array(path, **given), frame)
+        except InputError as error:
+            (name,) = (name for name in ("header", "index") if f"--{name}" in str(error))
+            assert name not in given and not (header and prefix and index in (None, "id", "names"))
+            given[name] = header if name == "header" else index is not None
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ('"a" "b"\n"1" 0.5 2\n"2" 3 4\n', {}, [[0.5, 2], [3, 4]]),
+        ('"x"\n"1" 0.5\n"2" 3\n', {}, [[0.5], [3]]),
+        (",0\n0,0.5\n1,3.0\n", {}, [[0.5], [3]]),
+        ("0\n0.5\n3.5\n", {"rows": 2}, [[0.5], [3.5]]),
+        ("0\n0.5\n3.5\n", {"rows": 3}, [[0], [0.5], [3.5]]),
+        ("y\n0,5\n3\n", {"decimal": ","}, [[0.5], [3]]),
+        ("0,5\n3,1\n", {"decimal": "."}, [[0, 5], [3, 1]]),
+        ("1.234,5;2\n3;4\n", {}, [[1234.5, 2], [3, 4]]),
+        ('"1,234",2\n3,4\n', {"decimal": "."}, [[1234, 2], [3, 4]]),
+        (",Unnamed: 0,a,b\n0,0,1.5,True\n1,1,2.5,False\n", {}, [[1.5, 1], [2.5, 0]]),
+        ("```csv\nsep=;\na;b;Remarks\n1;2;fine\n3;4;\n```\n", {}, [[1, 2], [3, 4]]),
+        ("(1+2j) 3\n4 5-1i\n", {}, [[1 + 2j, 3], [4, 5 - 1j]]),
+    ],
+)
+def test_more_layouts(text, options, expected, tmp_path):
+    (tmp_path / "F.txt").write_text(text)
+    np.testing.assert_array_equal(read_array(tmp_path / "F.txt", **options), expected)
 
 
 def test_binary_formats(tmp_path, monkeypatch):

@@ -1,8 +1,7 @@
 import pytest
 
 from jaxmf import InputError
-from jaxmf.io import read_cnf, read_col, read_gset, write_cnf
-from jaxmf.io.dimacs import read_graph
+from jaxmf.io import read_cnf, read_col, read_gset, read_network, write_cnf
 from jaxmf.sparse import Formula
 
 
@@ -19,7 +18,8 @@ def saved(tmp_path):
     "text",
     [
         "c note\np cnf 4 2\n1 -2 0\n3 0\n",
-        "p cnf 4 2\n 1\n -2\n 0 3",
+        "p cnf 4 2\n 1\n -2\n 0 3 0",
+        "p cnf 4 2\n1 -2 0\n3\n",
         "p  cnf 4  2 \n1 -2 0\n3 0\n%\n0\n\n",
         "p cnf 4 2\n1 -2 0\n3 0\n0\n",
         "\ufeffMy formula\r\n\r\nP CNF 4 2\r\n1\t-2\t0\r\nC note\r\n+3 0\r\n",
@@ -46,7 +46,7 @@ def test_a_written_formula_reads_back(tmp_path, clauses):
     ],
 )
 def test_forms_of_one_graph(saved, text):
-    nodes, edges = read_graph(saved(text)).network
+    nodes, edges = read_network(saved(text)).network
     assert (list(nodes), edges.tolist()) == ([1, 2, 3, 4], [[0, 1], [2, 2]])
 
 
@@ -69,6 +69,11 @@ def test_forms_of_one_weighted_graph(saved, text):
         (read_cnf, "p cnf 2 1\n1 3 0\n", "line 2: a literal must be at most 2"),
         (read_cnf, "p cnf 2 1\n1 x 0\n", "line 2: expected a literal"),
         (read_cnf, "p cnf 99999999999 1\n1 0\n", "line 1: the number of variables must be at most"),
+        (read_cnf, "p cnf 3 2\n-1 0\n1", "line 3: the last clause does not end in 0"),
+        (read_cnf, "p cnf 3 2\n-1\n2 0\n1\n", "line 4: the last clause does not end in 0"),
+        (read_cnf, "p cnf 49000000 1\n1 0\n", "line 1: .* for a file this short"),
+        (read_col, "p edge 99000000 1\ne 1 2\n", "line 1: .* for a file this short"),
+        (read_gset, "99000000 1\n1 2 1\n", "line 1: .* for a file this short"),
         (read_col, "p edge 2 1\ne 0 1\n", "line 2: a node must be at least 1"),
         (read_col, "p edge 2 1\ne 1\n", "line 2: expected an edge"),
         (read_col, "p edge 3 3\ne 1 2\n", "announces 3 edges, but there are 1"),

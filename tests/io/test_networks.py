@@ -1,3 +1,6 @@
+import networkx as nx
+import numpy as np
+import pandas as pd
 import pytest
 
 from jaxmf import InputError
@@ -33,6 +36,14 @@ def read(tmp_path):
         "My network\n\nSource;Target;Weight\n1;20;0,5\n;;\n20;3;1\n3;1;\n",
         "A small network\nu,v\n1, 20\n20, 3\n3, 1\n",
         'id,"to","from"\n0,20,1\n1,3,20\n2,1,3\n',
+        "1 -> 20\n20->3\n3 -> 1;\n",
+        "1 -- 20 0.5\n20 -- 3 1\n3 -- 1 2\n",
+        "1.0,20\n2.000e+01,3\n3,1.0\n",
+        '"from" "to"\n"1" 1 20\n"2" 20 3\n"3" 3 1\n',
+        '"","V1","V2"\n"1",1,20\n"2",20,3\n"3",3,1\n',
+        "```\nsource,target\n-,-\n1,20\n20,3\n3,1\n```\n",
+        "20 3\n1 20 1\n20 3 1\n3 1 1\n",
+        ",1,20,3\n1,0,1,0\n20,0,0,1\n3,1,0,0\n",
         "1 20 0,5\n20 3 1,5\n3 1 2,5\n",
         "1 20 {'weight': 1, 'a': 2}\n20 3 {}\n3 1 {}\n",
         "%%MatrixMarket matrix coordinate pattern symmetric\n20 20 3\n1 20\n20 3\n3 1\n",
@@ -64,7 +75,8 @@ def test_a_header_above_named_nodes_is_skipped_or_asked_about(read):
     with pytest.raises(InputError, match="line 1: is this a header or an edge"):
         read("user,friend\n" + ring)
     assert read("source,target\nuser,friend\n" + ring)[0] == ("user", "friend")
-    assert len(read("ann,bob\n" + ring + "cy,di\n")) == 14
+    assert read("user,friend\n" + ring, header=True) == read(ring) == read("0,1\n" + ring)
+    assert len(read("user,friend\n" + ring, header=False)) == len(read("n20,n21\n" + ring)) == 13
 
 
 def test_an_unusual_first_edge_is_no_heading(read):
@@ -78,11 +90,16 @@ def test_an_unusual_first_edge_is_no_heading(read):
     [
         ("", "no edges"),
         ("#top\na,b\n#tag,b\n", "line 3: is this a comment or a name"),
+        ("1,2\n2,NA\n2,3\n", "line 2: expected two nodes, found 'NA'"),
+        ("a pp b\nb pp c\nc pd a\n", "--columns"),
+        ("0 1 0 1 1\n1 0 0 0 1\n0 0 1 1 0\n", "no square matrix"),
+        ("from,to\n1,2\nfrom,to\n2,3\n", "line 3: the header is repeated"),
+        ('<?xml version="1.0"?>\n<graphml>', "GraphML"),
         ("1 2\n3\n", "line 2: expected two nodes"),
         ("a b\nb c\nNew York c\n", "line 3: 3 columns"),
         ("1 2\n2 3 4 5\n3 4\n", "line 2: 4 columns"),
         ('a,b\n"c,d\ne,f\n', "line 2: a quotation mark"),
-        ("graph [\n node [ id 1 ]\n node [ id @ ]\n]", "line 3: not valid GML"),
+        ("graph [\n node [ id 1 ]\n node [ id ]\n]", "line 3: not valid GML"),
         ("graph [ node [ id 1 ] edge [ source 1 target 2 ] ]", "undefined target 2"),
         ("graph [ node 1 ]", "not valid GML"),
     ],
@@ -93,5 +110,53 @@ def test_faults_are_named(read, text, cause):
 
 
 def test_gml_with_repeated_edges_gaps_and_any_script(read):
-    assert read(GML) == [("東京", "Zürich")] * 2
-    assert read(GML, labels=False) == read(GML.replace("alone", "東京"), "a.gml") == [(3, 70)] * 2
+    assert read(GML) == [("東京", "Zürich"), ("Zürich", "東京")]
+    assert read(GML, labels=False) == read(GML.replace("alone", "東京"), "a.gml") == [(3, 70), (70, 3)]
+
+
+def test_gml_from_gephi(tmp_path):
+    nodes = (f'node [ id n{k} label "é{k}" graphics [ x 1.0E-5 ] Modularity Class 1 kind big ]' for k in "01")
+    text = f"Creator Gephi graph [ directed 1 {' '.join(nodes)} edge [ id 0 source n1 target n0 value 2.5 ] ]"
+    (tmp_path / "a.gml").write_text(text, encoding="utf-8")
+    (names, edges), _, weights, directed = read_network(tmp_path / "a.gml", weight="value")
+    assert (names, edges.tolist(), weights.tolist(), directed) == (["é0", "é1"], [[1, 0]], [2.5], True)
+
+
+@pytest.mark.parametrize("separator", ", ")
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("form", ["source target", "ego alter", "source target weight", "matrix"])
+@pytest.mark.parametrize("header", [False, True])
+@pytest.mark.parametrize("index", [False, True])
+def test_a_frame_is_read_or_the_option_is_named(separator, named, form, header, index, tmp_path):
+    graph = nx.florentine_families_graph()
+    graph = graph if named else nx.convert_node_labels_to_integers(graph)
+    if form == "matrix":
+        frame = nx.to_pandas_adjacency(graph)
+        graph = graph if header or index else nx.convert_node_labels_to_integers(graph)
+    else:
+        rows = [(a, b, 1 + k % 3)[: len(form.split())] for k, (a, b) in enumerate(graph.edges)]
+        frame = pd.DataFrame(rows, columns=form.split())
+    frame.to_csv(path := tmp_path / "a.csv.bz2", sep=separator, header=header, index=index)
+    given = {}
+    while True:
+        try:
+            nodes, edges = read_network(path, **given).network
+            break
+        except InputError as error:
+            (name,) = (name for name in ("header", "index") if f"--{name}" in str(error))
+            assert name not in given and form != "matrix" and not (header and "source" in form)
+            given[name] = header if name == "header" else index
+    found = sorted(map(sorted, np.array(nodes)[edges].tolist()))
+    assert found == sorted(sorted(map(str, edge)) for edge in graph.edges)
+
+
+def test_columns_and_weights_by_name_or_number(tmp_path):
+    (path := tmp_path / "a.csv").write_text("when;Cost;buyer;seller\nmay;0,5;a;b\njune;2;b;c\n")
+    for columns, weight in [(("Buyer", "seller"), "cost"), ((3, 4), 2)]:
+        (nodes, edges), _, weights, _ = read_network(path, columns=columns, weight=weight, header=True)
+        assert (nodes, edges.tolist(), weights.tolist()) == (list("abc"), [[0, 1], [1, 2]], [0.5, 2])
+
+
+def test_names_that_may_be_one_are_pointed_out(tmp_path):
+    (path := tmp_path / "a.csv").write_text("source,target\nAnn,Bob\nANN,Cy\n")
+    assert "'Ann' and 'ANN'" in read_network(path).notes[-1]

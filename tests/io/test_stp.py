@@ -61,6 +61,12 @@ def test_forms_of_one_problem(read, text):
         ("E 2 3 1.5", "A 2 3 1", "line 10: directed arcs"),
         ("E 2 3 1.5\n", "", "line 8: 2 edges are declared, but the file lists 1"),
         ("T 1\n", "", "line 13: 2 terminals are declared"),
+        ("Edges 2", "Edges 2\nHopLimit 1", "line 9: hop limits"),
+        ("EOF", "SECTION Presolve\nFixed 12\nEND", "line 21: fixed edges"),
+        ("EOF", "SECTION Presolve\nEC 1 2 3\nEND", "line 21: fixed edges"),
+        ("EOF", "SECTION FixedEdges\nE 1 2 0\nEND", "line 20: the section 'FixedEdges'"),
+        (TEXT[TEXT.index("SECTION Terminals") :], "", "cut short"),
+        (TEXT[TEXT.index("\nEND\nSECTION Coord") :], "", "cut short"),
         (TEXT, "", "no 'Nodes' line"),
     ],
 )

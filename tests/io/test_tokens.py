@@ -11,9 +11,9 @@ from jaxmf.io.tokens import Tokens
 def tokens(tmp_path_factory):
     path = tmp_path_factory.mktemp("tokens") / "words.txt"
 
-    def read(text, **options):
+    def read(text, *comments):
         path.write_bytes(text.encode())
-        return Tokens(path, **options)
+        return Tokens(path, *comments)
 
     return read
 
@@ -24,7 +24,7 @@ def test_integers_round_trip(tokens, values, gap):
 
 
 def test_rows_keywords_and_comments(tokens):
-    words = tokens("\ufeff# title\r\nE 1 2.5 # why\r\n\r\n  e +3 1e-2\r\nend", comment="#.*")
+    words = tokens("\ufeff# title\r\nE 1 2.5 # why\r\n\r\n  e +3 1e-2\r\nend", "#.*")
     starts, widths = words.rows()
     assert (starts.tolist(), widths.tolist()) == ([0, 3, 6], [3, 3, 1])
     assert words.equal_at(starts, "e").tolist() == [True, True, False]

@@ -41,6 +41,29 @@ def test_the_junction_tree_matches_enumeration(seed):
     assert weights[(x == best.assignment[:, None]).all(0)] == best.log_weight == weights.max()
 
 
+@pytest.mark.parametrize("task", ["mar", "map"])
+@given(seed=st.integers(0, 2**32))
+def test_constants_orders_and_labels_change_nothing(task, seed):
+    rng, n = np.random.default_rng(seed), 6
+    states = rng.integers(2, 4, n)
+    scopes = [(v,) for v in range(n)] + [tuple(rng.choice(n, k, replace=False)) for k in (2, 2, 3, 3)]
+    # Multiples of 2⁻¹⁶ stay exact beside the constants.
+    tables = [rng.integers(2**18, size=states[list(scope)]) / 2**16 for scope in scopes]
+    constants, new = rng.choice([0, -1e8, 1e10], len(scopes)), rng.permutation(n)
+    moved = TableModel(
+        states[np.argsort(new)],
+        [tuple(new[list(scope)][::-1].tolist()) for scope in scopes[::-1]],
+        [np.flip(table.T) + constant for table, constant in zip(tables[::-1], constants, strict=True)],
+    )
+    first, second = (jaxmf.infer(model, task=task) for model in (TableModel(states, scopes, tables), moved))
+    assert second.log_z - constants.sum() == pytest.approx(first.log_z, abs=1e-3)
+    for v in range(n):
+        if task == "mar":
+            np.testing.assert_allclose(second.marginals[new[v]][::-1], first.marginals[v], atol=1e-12)
+        else:
+            assert second.assignment[new[v]] == states[v] - 1 - first.assignment[v]
+
+
 def public(data, name):
     model = read_model(data / "uai" / f"{name}.uai")
     return model, read_evidence(data / "uai" / f"{name}.uai.evid", model)

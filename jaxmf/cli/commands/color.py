@@ -6,24 +6,28 @@ from typing import Annotated
 import typer
 
 from jaxmf.cli.clock import Countdown
-from jaxmf.cli.common import Json, Seed, TimeLimit, finish, note, printable
+from jaxmf.cli.common import Columns, Header, Index, Json, Seed, Separator, TimeLimit, as_cell, finish, note
 
 
 def command(
     graph: Annotated[Path, typer.Argument(help="A DIMACS graph (.col), a GML file or an edge list.")],
     colors: Annotated[int, typer.Option(metavar="Q", help="How many colors may be used.")],
     method: Annotated[str, typer.Option(help="auto, belief, survey or local.")] = "auto",
+    columns: Columns = None,
+    separator: Separator = None,
+    header: Header = None,
+    index: Index = None,
     seed: Seed = 0,
     time_limit: TimeLimit = 60,
     as_json: Json = False,
 ) -> None:
     """Color a graph so that neighbors differ. Colors count from 0."""
     countdown = Countdown(time_limit)
-    from jaxmf.io.dimacs import read_graph
+    from jaxmf.io.networks import read_network
     from jaxmf.problems.coloring.solver import color
     from jaxmf.solve import Status
 
-    network, notes = read_graph(graph)
+    network, notes, *_ = read_network(graph, columns=columns, separator=separator, header=header, index=index)
     if (loops := network.edges[:, 0] == network.edges[:, 1]).any():
         looped = sorted(set(network.edges[loops, 0].tolist()))
         others = f" and at {len(looped) - 1} more" if len(looped) > 1 else ""
@@ -37,6 +41,6 @@ def command(
     status = verdicts.get(Status(int(result.status)), "unknown")
     if coloring is None:
         note(result.message)
-    text = status if coloring is None else "\n".join(f"{printable(node)} {c}" for node, c in coloring.items())
+    text = status if coloring is None else "\n".join(f"{as_cell(node)} {c}" for node, c in coloring.items())
     report = {"status": status, "coloring": coloring, "method": result.method, "steps": result.steps}
     finish(report, text, as_json, 0 if result.converged else 1)

@@ -1,15 +1,27 @@
 """`jaxmf communities`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from jaxmf.cli.common import Json, Seed, blaming, finish, note, printable, status_name
+from jaxmf.cli.common import (
+    Columns,
+    Header,
+    Index,
+    Json,
+    Seed,
+    Separator,
+    as_cell,
+    blaming,
+    finish,
+    note,
+    status_name,
+)
 
 
 def command(
-    graph: Annotated[Path, typer.Argument(help="A GML file or an edge list.")],
+    graph: Annotated[Path, typer.Argument(help="An edge list, an adjacency matrix or a GML file.")],
     groups: Annotated[
         int | None, typer.Option(min=1, metavar="Q", help="By default, chosen from the data.")
     ] = None,
@@ -18,6 +30,10 @@ def command(
         bool, typer.Option("--ids", help="Name the nodes of a GML file by id, not by label.")
     ] = False,
     max_steps: Annotated[int, typer.Option(min=1, max=2**31 - 1, help="The most steps for each fit.")] = 1000,
+    columns: Columns = None,
+    separator: Separator = None,
+    header: Header = None,
+    index: Index = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -25,7 +41,9 @@ def command(
     from jaxmf.io.networks import read_network
     from jaxmf.problems.block_model.communities import communities
 
-    network, notes = read_network(graph, labels=not ids)
+    layout: dict[str, Any] = {"columns": columns, "separator": separator, "header": header, "index": index}
+    network, notes, _, directed = read_network(graph, labels=not ids, **layout)
+    notes += ["the directions of the edges are ignored"] * directed
     with blaming(graph):
         found = communities(
             network, groups, degree_corrected=degree_corrected, seed=seed, max_steps=max_steps
@@ -42,7 +60,7 @@ def command(
     code = 0 if found.converged else 1
     if not as_json:
         rows = zip(found.nodes, found.labels.tolist(), found.probabilities.max(1).tolist(), strict=True)
-        lines = [f"{printable(name)}\t{group}\t{p:.3f}" for name, group, p in rows]
+        lines = [f"{as_cell(name)}\t{group}\t{p:.3f}" for name, group, p in rows]
         finish({}, "\n".join(["node\tgroup\tprobability", *lines]), False, code)
     report = {
         "status": "no_structure" if found.converged and not found.detected else status_name(found.status),

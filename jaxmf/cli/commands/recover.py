@@ -1,11 +1,12 @@
 """`jaxmf recover`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from jaxmf.cli.common import Json, blaming, finish, status_name
+from jaxmf.cli.common import Decimal, Header, Index, Json, Separator, blaming, finish, status_name
 from jaxmf.errors import InputError
 
 OUTPUTS = (".npy", ".csv", ".mat", ".npz")
@@ -20,15 +21,32 @@ def command(
         Path, typer.Option(metavar="X.npy", help="Where x goes. A .npz or .mat file also gets its variances.")
     ],
     max_steps: Annotated[int, typer.Option(min=1, max=10**8, help="The most steps of each attempt.")] = 500,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    index: Index = None,
+    y_decimal: Decimal = None,
+    y_header: Header = None,
+    y_index: Index = None,
     as_json: Json = False,
 ) -> None:
-    """Recover a sparse signal x from y = F x + noise, with nothing to tune."""
+    """Recover a sparse signal x from y = F x + noise, with nothing to tune.
+
+    The options on a text table's layout are for F; those that start with --y are for Y.
+    """
     import numpy as np
 
     from jaxmf.io.arrays import read_array
 
     _check_output(out, matrix, measurements)
-    F, y = read_array(matrix, ("F", "A", "Phi")), read_array(measurements, ("y", "b"))
+    F = read_array(
+        matrix, ("F", "A", "Phi"), separator=separator, decimal=decimal, header=header, index=index
+    )
+    try:
+        rows = F.shape[0] if F.ndim else None
+        y = read_array(measurements, ("y", "b"), decimal=y_decimal, header=y_header, index=y_index, rows=rows)
+    except InputError as error:
+        raise InputError(re.sub(r" --(no-)?(?=decimal|header|index)", r" --\1y-", str(error))) from None
     result = _recover(F, y.toarray() if hasattr(y, "toarray") else y, matrix, measurements, max_steps)
     _write(out, result)
     converged = bool(np.all(result.converged))
