@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.harness import Row, timed
 from jaxmf import graphs, io
-from jaxmf.problems.k_sat.solver import random_formula
+from jaxmf.problems.k_sat import random_formula
 
 
 def speed() -> Iterator[Row]:

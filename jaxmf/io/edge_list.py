@@ -28,7 +28,10 @@ _ENDS = [
 ]
 # 12.0, 1.2e+01 and 1,200: whole numbers as pandas, NumPy, R and spreadsheets also write them.
 _WHOLE = re.compile(r"-?\d{1,18}\.0*|-?\d(\.\d{1,20})?[eE]\+[01]?\d|[1-9]\d{0,2}([, ]\d{3}){1,5}")
-_ASK_COLUMNS = "give the two nodes' columns by name or number, as in --columns 1 2"
+_NO_MATRIX = (
+    "a matrix must be a square of numbers, with the same names at its top and left; for a list of edges, "
+    "give the nodes' columns by name or number, as in --columns 1 2"
+)
 
 
 def read_edge_list(
@@ -55,6 +58,12 @@ def read_edge_list(
     if not columns and (matrix := _adjacency(sheet, top, cells)):
         return matrix if weight else matrix._replace(weights=None)
 
+    for place, row in enumerate(top[: 3 * (not columns)]):
+        words = {cell.lower() for cell in row if not NUMBER.fullmatch(cell)}
+        for side in (0, -1):
+            named = [other for other in top[place + 1 :] if other[side].lower() in words]
+            if len({other[side] for other in named if sum(bool(NUMBER.fullmatch(c)) for c in other) > 1}) > 2:
+                raise sheet.error(_NO_MATRIX, place)
     start, heading, ends = _header(sheet, top, cells, columns)
     start = max(start, text.startswith("%%MatrixMarket"))
     if start >= len(cells) or cells.shape[1] <= max(ends or [1]):
@@ -93,7 +102,8 @@ def _adjacency(sheet: Sheet, top: list[list[str]], cells: np.ndarray) -> Network
     if width < 3 or below > width or below < width - 2:
         return None
     column = [cell.strip() for cell in cells[start:, 0]]
-    if row[-below:] == column[1:] and len(set(column[1:])) == below and (row[0] != "0" or below > 3):
+    alike = "\n".join(row[-below:]).lower() == "\n".join(column[1:]).lower()
+    if alike and len(set(column[1:])) == below and (row[0] != "0" or below > 3):
         names, start = column[1:], start + 1
     elif below == width or below == width - 2:
         names, start = (row, start + 1) if below == width else (column, start)
@@ -196,9 +206,9 @@ def _unnamed_ends(sheet: Sheet, cells: np.ndarray, start: int, first: int) -> li
                 "is the first column a node, or the rows' names? Give --index or --no-index", start
             )
         linked = not {*a} & {*b} and any(not NUMBER.fullmatch(cell) for cell in {*c} & {*a, *b})
-        matrix = (usual > 4 or len({*a, *b}) < 3 < len(a)) and all(map(NUMBER.fullmatch, cells[0, :usual]))
-        if linked or (matrix and not start):
-            raise sheet.error(f"this is no square matrix; if it lists edges, {_ASK_COLUMNS}", start)
+        matrix = (usual > 4 or len({*a, *b}) < 3 < len(a)) and all(map(NUMBER.fullmatch, cells[-1, 1:usual]))
+        if linked or matrix:
+            raise sheet.error(_NO_MATRIX, start)
     return [first, first + 1]
 
 

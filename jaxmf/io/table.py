@@ -72,7 +72,7 @@ def _first_row(sheet: Sheet, top: list[list[str]], rows: int | None) -> int:
         return 2 * sum(numeric) >= sum(map(bool, row)) > 0
 
     start = next((place for place, row in enumerate(top) if is_data(row)), len(top))
-    if width == 1 and start > 1 and re.search(r"\s-?[\d.]+$", top[start - 1][0]):
+    if width == 1 and start > 1 and re.search(r"\s-?[\d.]+$", " ".join(top[start - 1])):
         # Below the heading, "about 1.5" is a faulty first value.
         return start - 1
     if start >= len(top) - 1 or (start and len(top[start - 1]) >= width and width > 1) or header is False:

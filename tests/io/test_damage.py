@@ -31,7 +31,8 @@ FILES = {
     "a.bif": (
         io.read_model,
         "network n { }\nvariable a { type discrete [ 2 ] { y, n }; }\nvariable b { type discrete [ 2 ] "
-        "{ y, n }; }\nprobability ( a ) { table .5, .5; }\nprobability ( b | a ) {\n(y) 1, 0;\ndefault 0, 1;\n}\n",
+        "{ y, n }; }\nprobability ( a ) { table .5, .5; }\n"
+        "probability ( b | a ) {\n(y) 1, 0;\ndefault 0, 1;\n}\n",
     ),
     "a.evid": (lambda path: io.read_evidence(path, MODEL), "1\n2 0 1 1 2\n"),
     "a.gml": (
