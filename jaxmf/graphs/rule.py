@@ -10,7 +10,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxmf.errors import InputError
 from jaxmf.numerics.logs import normalized, top_to_zero
@@ -75,6 +75,10 @@ class Rule(eqx.Module):
     def padding(self, like: Float[Array, "k m *q"]) -> Array:
         """The cavity of a slot that has no variable: by default, state 0 for certain."""
         return certain(np.zeros((), int), like)
+
+    def centered(self, k: int) -> tuple["Rule", ArrayLike]:
+        """The same rule on k slots, less a constant in each factor's logarithm; and those constants."""
+        return self, 0.0
 
     def prepared(self, k: int) -> "Rule":
         """The same rule on k slots, for a sum-product loop: what does not change is computed once."""

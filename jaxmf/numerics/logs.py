@@ -87,6 +87,15 @@ def top_to_zero(x: Array) -> Array:
     return x - fold(jnp.maximum, x)[..., None]
 
 
+def large_constant(top: Any) -> Any:
+    """What to take out of log-weights whose greatest is `top`, before their differences drown in rounding.
+
+    It is a multiple of 64, so ordinary weights stay as they are. A NumPy array keeps its precision.
+    """
+    xp = top.__array_namespace__()
+    return 64 * xp.round(xp.where(xp.isfinite(top), top, 0) / 64)
+
+
 def normalized(x: Array) -> Array:
     """Log-weights along the last axis as log-probabilities; all −∞ stays so."""
     x = x - finite_part(fold(jnp.maximum, jax.lax.stop_gradient(x)))[..., None]

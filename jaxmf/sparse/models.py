@@ -12,7 +12,7 @@ from jaxmf.errors import InputError
 from jaxmf.graphs import FactorGraph, Factors, Rule
 from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.checks import require
-from jaxmf.numerics.logs import bit_weights
+from jaxmf.numerics.logs import bit_weights, large_constant
 from jaxmf.numerics.machine import require_memory
 from jaxmf.sparse.rules import Ising, Potts, Table
 from jaxmf.sparse.rules.lifted import Lifted
@@ -86,6 +86,7 @@ def factor_graph(
     require_memory(f"a graph of {n} variables with {q} states", 16.0 * n * q)
     counts = np.broadcast_to(states, (n,))
     groups: list[Factors] = []
+    offset = 0.0
     for variables, rule in factors:
         if len(groups) == MOST_GROUPS:
             raise InputError(
@@ -96,7 +97,10 @@ def factor_graph(
             variables, rule if isinstance(rule, Rule) else Table.from_values(rule), n, padded
         )
         _require_states(group, expected, counts)
-        groups.append(group)
+        rule, constants = group.rule.centered(len(group.variables))
+        present = _array(group.variables).min(0) < n
+        offset += _library(present, constants).where(present, constants, 0).sum(dtype=float)
+        groups.append(Factors(group.variables, rule))
     field = _array(0.0 if field is None else field)
     if field.shape not in ((), (q,), (1, q), (n, q)):
         raise InputError(f"field must have shape {(n, q)} or {(q,)}, got {field.shape}")
@@ -106,13 +110,16 @@ def factor_graph(
     if q == 2 and all(group.rule.binary for group in groups):
         with np.errstate(invalid="ignore"):
             odds = field[:, 1] - field[:, 0]
-        offset = xp.where(xp.isinf(field).any(1), field.max(1), field.mean(1)).sum()
+        offset += xp.where(xp.isinf(field).any(1), field.max(1), field.mean(1)).sum()
         odds = xp.where(xp.isinf(field).all(1), 0, odds)
         return FactorGraph(tuple(groups), as_float(odds), as_float(offset))
     groups = [
         Factors(group.variables, Lifted(group.rule)) if group.rule.binary else group for group in groups
     ]
-    return FactorGraph(tuple(groups), as_float(field), as_float(0.0))
+    constants = large_constant(field.max(1))
+    return FactorGraph(
+        tuple(groups), as_float(field - constants[:, None]), as_float(offset + constants.sum())
+    )
 
 
 def observed_states(evidence: Evidence, n: int, states: ArrayLike) -> Any:

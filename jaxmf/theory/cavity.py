@@ -22,7 +22,15 @@ from jaxmf.numerics.constraints import POSITIVE
 from jaxmf.numerics.keys import fast_key
 from jaxmf.numerics.logs import box_plus, log_add, log_sigmoid
 from jaxmf.sparse.rules import Ising
-from jaxmf.theory.population import Ensemble, Measured, draw, mean_and_error, quantiles, stratified
+from jaxmf.theory.population import (
+    Ensemble,
+    Measured,
+    draw,
+    mean_and_error,
+    no_derivative,
+    quantiles,
+    stratified,
+)
 
 MOST_DEGREE = 100
 
@@ -89,9 +97,8 @@ def cavity_solution(
     POSITIVE.check("temperature", temperature)
     require("field", field, np.isfinite, "finite")
     require("bias", bias, lambda bias: np.abs(bias) <= 1, "between −1 and 1")
-    return _solve(
-        key, float(degree), as_float(temperature), as_float(field), as_float(bias), poisson, size, steps
-    )
+    bias = no_derivative("bias", as_float(bias))
+    return _solve(key, float(degree), as_float(temperature), as_float(field), bias, poisson, size, steps)
 
 
 @eqx.filter_jit

@@ -20,7 +20,7 @@ from jaxmf.solve.driver import unroll
 from jaxmf.sparse.ldpc.channels import channel_named, zero_llr
 from jaxmf.sparse.ldpc.checks import check_rule
 from jaxmf.sparse.ldpc.ensembles import Degrees, edge_fractions, node_fractions
-from jaxmf.theory.population import Ensemble, quantiles, stratified
+from jaxmf.theory.population import Ensemble, no_derivative, quantiles, stratified
 
 POPULATIONS, HALVINGS = 4, 11
 
@@ -96,7 +96,9 @@ def density_evolution(
 ) -> Float[Array, " steps"]:
     """After each step, the probability that a bit's message is wrong; an erasure counts as half."""
     channel, degrees = channel_named(channel, noise), _hashable(bit_degrees, check_degrees, size)
-    return _evolve(key, degrees, check_rule(decoder), channel, as_float(noise), steps, size)
+    return _evolve(
+        key, degrees, check_rule(decoder), channel, no_derivative("noise", as_float(noise)), steps, size
+    )
 
 
 Fractions = tuple[tuple[float, ...], tuple[float, ...]]

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from jaxmf.errors import InputError
 from jaxmf.graphs import Rule
 
 
@@ -42,6 +43,17 @@ def stratified(key: PRNGKeyArray, probabilities: ArrayLike, size: int) -> Int[Ar
     """Draws of 0, 1, 2, … whose frequencies are the given probabilities to within 1 / size."""
     bounds = jnp.cumsum(jnp.asarray(probabilities))
     return jnp.searchsorted(bounds[:-1] / bounds[-1], quantiles(key, size), method="compare_all")
+
+
+def no_derivative(name: str, value: Array) -> Array:
+    """`value`, which decides discrete draws. Its derivative would be zero, and wrong, so it is refused."""
+    identity = jax.custom_jvp(lambda value: value)
+
+    @identity.defjvp
+    def refuse(*_: Any) -> Any:
+        raise InputError(f"a population has no derivative in {name}; take a difference with the same key")
+
+    return identity(value)
 
 
 class Ensemble(eqx.Module):

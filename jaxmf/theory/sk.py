@@ -84,8 +84,13 @@ def _solution(T: Array, field: Array, bias: Array) -> ReplicaSymmetric:
         return largest_root(lambda q: _average(T, jnp.abs(h + bias * m), q)(lambda x: jnp.tanh(x) ** 2))
 
     # Without a field, the slope at m = 0 decides whether there is a ferromagnet; rounding must not.
-    ordered = (h > 0) | (bias * (1 - overlap(jnp.zeros_like(T))) > T)
+    susceptibility = (1 - overlap(jnp.zeros_like(T))) / T
+    ordered = (h > 0) | (bias * susceptibility > 1)
     m = largest_root(lambda m: jnp.where(ordered, odd_average(m), 0))
+    # Where m = 0, the linear response gives its derivative.
+    m = jnp.where(
+        ordered, m, h * susceptibility / jnp.where(bias * susceptibility < 1, 1 - bias * susceptibility, 1)
+    )
     q = overlap(m)
     average = _average(T, jnp.abs(h + bias * m), q)
     # 1 − q, without cancellation at low temperature.

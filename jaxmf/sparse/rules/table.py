@@ -1,18 +1,36 @@
 """Factors given by the list of their values."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxmf.errors import InputError
 from jaxmf.graphs.rule import Rule, along, contract
 from jaxmf.numerics.arrays import as_float, matmul
 from jaxmf.numerics.checks import require
-from jaxmf.numerics.logs import finite_part, fold, log_sum, safe_log, top_to_zero, unless_underflowed
+from jaxmf.numerics.logs import (
+    finite_part,
+    fold,
+    large_constant,
+    log_sum,
+    safe_log,
+    top_to_zero,
+    unless_underflowed,
+)
+
+
+def _unrounded(values: Any) -> Any:
+    """NumPy's precision is kept until `centered` has taken the constants out."""
+    if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values)):
+        return as_float(values)
+    array = np.array(values)
+    return array if array.dtype.kind == "f" else array.astype(float)
 
 
 class Table(Rule):
@@ -23,7 +41,7 @@ class Table(Rule):
             factors, unless they all share one table.
     """
 
-    log_values: Float[Array, "..."] = eqx.field(converter=as_float)
+    log_values: Float[Array, "..."] = eqx.field(converter=_unrounded)
 
     @classmethod
     def from_values(cls, values: ArrayLike) -> "Table":
@@ -50,6 +68,11 @@ class Table(Rule):
     def log_table(self, like: Array) -> Array:
         table = self._aligned(like)[0]
         return jnp.broadcast_to(table, (like.shape[1], *table.shape[1:]))
+
+    def centered(self, k: int) -> tuple[Rule, ArrayLike]:
+        values = self.log_values if isinstance(self.log_values, Tracer) else np.asarray(self.log_values)
+        constant = large_constant(values.max(tuple(range(-k, 0)), keepdims=True))
+        return eqx.tree_at(lambda rule: rule.log_values, self, as_float(values - constant)), constant.ravel()
 
     def prepared(self, k: int) -> Rule:
         if k != 2 or self.log_values.shape[-1] != self.log_values.shape[-2]:
