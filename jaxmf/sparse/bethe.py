@@ -1,8 +1,5 @@
 """What follows from a set of messages: marginals, the Bethe log Z and the weight of a configuration."""
 
-from typing import Any
-
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -61,16 +58,14 @@ def bethe_log_z(graph: FactorGraph, messages: Messages) -> Float[Array, ""]:
     return sum(terms, jnp.asarray(graph.offset, total.dtype))
 
 
-@eqx.filter_custom_jvp
-def stationary_log_z(graph: FactorGraph, messages: Messages) -> Float[Array, ""]:
-    """`bethe_log_z` at a fixed point. It is stationary there, so its gradient needs no adjoint solve."""
-    return bethe_log_z(graph, messages)
+@jax.custom_jvp
+def stationary(messages: Messages) -> Messages:
+    """A fixed point, for `bethe_log_z`. That is stationary there, so its gradient needs no adjoint solve."""
+    return messages
 
 
-@stationary_log_z.def_jvp
-def _stationary_jvp(primals: Any, tangents: Any) -> Any:
-    graph, messages = primals
-    return eqx.filter_jvp(lambda graph: bethe_log_z(graph, messages), (graph,), tangents[:1])
+# Unlike `stop_gradient`, this lets a second derivative see how the messages move.
+stationary.defjvp(lambda primals, _: (primals[0], jax.tree.map(jnp.zeros_like, primals[0])))
 
 
 def log_weight(graph: FactorGraph, states: Int[Array, " n"]) -> Float[Array, ""]:

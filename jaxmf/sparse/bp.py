@@ -172,7 +172,7 @@ def _bp(
     else:
         assignment = graph.likeliest(total)
         implicit = adjoint == "implicit" and record is None
-        log_z = (bethe.stationary_log_z if implicit else bethe.bethe_log_z)(graph, messages)
+        log_z = bethe.bethe_log_z(graph, bethe.stationary(messages) if implicit else messages)
         failed |= ~(log_z > -jnp.inf)
     # Only a contradiction makes NaN out of numbers; NaN that was put in is a divergence.
     leaves = jax.tree.leaves(eqx.filter(graph, eqx.is_inexact_array))

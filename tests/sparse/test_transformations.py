@@ -81,8 +81,14 @@ def check(model, solver, order, **options):
     assert_slopes(f, np.random.default_rng(0).normal(0, 0.3, (2, len(start))), order)
 
 
-def test_a_batch_of_potts_models():
-    check("potts", "bp", "grad vmap")
+def test_a_coupling_that_a_batch_shares():
+    fields = np.random.default_rng(0).normal(size=(2, 6, 3))
+
+    def f(J):
+        found = jax.vmap(lambda field: jaxmf.bp(jaxmf.potts(EDGES, J, 3, field), tol=1e-13))(fields)
+        return found.marginals[:, 0, 0].sum()
+
+    assert jax.grad(f)(0.3) == pytest.approx(float(f(0.30001) - f(0.29999)) / 2e-5, rel=1e-6)
 
 
 @pytest.mark.slow
