@@ -21,16 +21,15 @@ from scipy.optimize import minimize_scalar
 
 from jaxmf.numerics.arrays import matmul
 from jaxmf.numerics.checks import require, require_whole
-from jaxmf.numerics.keys import fast_key
 from jaxmf.theory.cavity import bethe_temperature, cavity_solution
-from jaxmf.theory.population import Measured, draw, measured
+from jaxmf.theory.population import BLOCK, Measured, Population, draw, measured
 
 MOST_DEGREE = 12
 # The histograms have this many bins per unit of field, which resolve cosh(β u) down to this temperature.
 BINS, LOWEST_TEMPERATURE = 24, 0.15
 # Trial values of y √degree, which bracket the optimum at every temperature.
 TRIALS = np.array([0.15, 0.45, 0.8, 1.3])
-_BLOCK, _WARMUP = 20, 60
+_WARMUP = 60
 
 
 class BetheGlass(NamedTuple):
@@ -72,7 +71,7 @@ def bethe_glass(
     cold = f"0, or finite and at least {LOWEST_TEMPERATURE}"
     require("temperature", temperature, lambda T: (T == 0) | (T >= LOWEST_TEMPERATURE) & np.isfinite(T), cold)
     require("size", size, lambda size: size >= 128, "at least 128")
-    require("steps", steps, lambda steps: steps >= _BLOCK, f"at least {_BLOCK}")
+    require("steps", steps, lambda steps: steps >= BLOCK, f"at least {BLOCK}")
     degree, T = int(degree), float(temperature)
     if T == 0:
         y = (
@@ -91,7 +90,7 @@ def bethe_glass(
     if levels == 0:
         found = cavity_solution(key, degree, T, size=16 * size, steps=2 * steps)
         return BetheGlass(*(Measured(*map(float, x)) for x in (found.free_energy, found.energy, (0, 0))))
-    return _one_step(fast_key(key), degree, T, size, steps)
+    return _one_step(key, degree, T, size, steps)
 
 
 def _exact(*values: float) -> BetheGlass:
@@ -123,15 +122,12 @@ def _one_step(key: PRNGKeyArray, degree: int, T: float, size: int, steps: int) -
 
     def run(key: PRNGKeyArray, y: float, steps: int) -> np.ndarray:
         nonlocal members
-        tables, blocks = _tables(degree, T, y), []
-        for part in jax.random.split(key, -(-(_WARMUP + steps) // _BLOCK)):
-            members, block = _evolve(part, members, tables, degree)
-            blocks.append(block)
-        log_z, slope, energy = np.concatenate(blocks, dtype=float)[_WARMUP:].T
+        members, series = _Histograms(_tables(degree, T, y), degree).sample(key, members, _WARMUP + steps)
+        log_z, slope, energy = series[_WARMUP:].T
         return np.stack([-log_z / y, log_z / y**2 - slope / y, energy])
 
     trials = TRIALS / math.sqrt(degree)
-    means = np.array([run(part, y, _BLOCK).mean(1) for part, y in zip(keys[1:-1], trials, strict=True)])
+    means = np.array([run(part, y, BLOCK).mean(1) for part, y in zip(keys[1:-1], trials, strict=True)])
     slope_of, energy_of = (np.polynomial.Polynomial.fit(trials, values, 2) for values in means.T[1:])
     grid = np.linspace(trials[0] / 3, trials[-1], 200)
     near = grid[np.argmax(slope_of.integ()(grid))]
@@ -178,22 +174,19 @@ def _tables(degree: int, T: float, y: float) -> dict[str, np.ndarray]:
     return {name: table.astype(np.float32) for name, table in tables.items()}
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _evolve(key: PRNGKeyArray, members: Array, tables: dict[str, Array], degree: int) -> tuple[Array, Array]:
-    """A block of generations. For each: −y F, its derivative in y, and the energy."""
+class _Histograms(Population):
+    """Each step observes −y F, its derivative in y, and the energy."""
 
-    def spectrum(members: Array, table: Array) -> Array:
-        return jax.lax.complex(*jnp.split(matmul(members, table), 2, axis=1))
+    tables: dict[str, np.ndarray]
+    degree: int
 
-    def apply(spectrum: Array, table: Array) -> Array:
-        return matmul(jnp.hstack([spectrum.real, spectrum.imag]), table)
-
-    def generation(members: Array, keys: PRNGKeyArray) -> tuple[Array, Array]:
-        partners = draw(keys[0], spectrum(members, tables["forward"]), degree - 1)
+    def step(self, key: PRNGKeyArray, members: Array) -> tuple[Array, Array]:
+        keys, tables, degree = jax.random.split(key, 3), self.tables, self.degree
+        partners = draw(keys[0], _spectrum(members, tables["forward"]), degree - 1)
         cavity = functools.reduce(jnp.multiply, partners)
-        z, z_slope = apply(cavity * spectrum(members, tables["forward"]), tables["site"]).T
+        z, z_slope = _apply(cavity * _spectrum(members, tables["forward"]), tables["site"]).T
         # The edges of a site are alike, so one of them stands for all in the derivative.
-        edge_slope = apply(cavity * spectrum(members, tables["forward_slope"]), tables["site"])[:, 0]
+        edge_slope = _apply(cavity * _spectrum(members, tables["forward_slope"]), tables["site"])[:, 0]
         across = matmul(members, tables["link"]).reshape(len(members), 3, -1)
         # Each partner is met through both signs of the coupling, which cancels most of the noise.
         ends = jnp.stack([side for end in draw(keys[1], members, 2) for side in (end, end[:, ::-1])], -1)
@@ -203,8 +196,14 @@ def _evolve(key: PRNGKeyArray, members: Array, tables: dict[str, Array], degree:
             ((z_slope + degree * edge_slope) / z).mean() - degree / 2 * (link_slope / link).mean(),
             degree / 2 * (energy / link).mean(),
         ]
-        sent = jnp.maximum(apply(cavity, tables["send"]), 0)
+        sent = jnp.maximum(_apply(cavity, tables["send"]), 0)
         sent = jnp.where(jax.random.bernoulli(keys[2], shape=(len(sent), 1)), sent, sent[:, ::-1])
         return sent / sent.sum(1, keepdims=True), jnp.stack(measures)
 
-    return jax.lax.scan(generation, members, jax.random.split(key, (_BLOCK, 3)))
+
+def _spectrum(members: Array, table: np.ndarray) -> Array:
+    return jax.lax.complex(*jnp.split(matmul(members, table), 2, axis=1))
+
+
+def _apply(spectrum: Array, table: np.ndarray) -> Array:
+    return matmul(jnp.hstack([spectrum.real, spectrum.imag]), table)

@@ -5,7 +5,6 @@ symmetric spin glass.
 """
 
 import dataclasses
-import math
 from typing import NamedTuple
 
 import equinox as eqx
@@ -13,7 +12,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
-from scipy.special import gammaln, xlogy
 
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float
@@ -22,14 +20,16 @@ from jaxmf.numerics.constraints import POSITIVE
 from jaxmf.numerics.keys import fast_key
 from jaxmf.numerics.logs import box_plus, log_add, log_sigmoid
 from jaxmf.sparse.rules import Ising
+from jaxmf.theory import population
 from jaxmf.theory.population import (
     Ensemble,
     Measured,
+    Population,
     draw,
     mean_and_error,
     no_derivative,
+    poisson_reach,
     quantiles,
-    stratified,
 )
 
 MOST_DEGREE = 100
@@ -101,24 +101,36 @@ def cavity_solution(
     return _solve(key, float(degree), as_float(temperature), as_float(field), bias, poisson, size, steps)
 
 
+class _Perturbed(Population):
+    """Messages with a small perturbation, whose variance is reset to 1 before each step."""
+
+    ensemble: Ensemble
+    signs: Array
+
+    def step(self, key: PRNGKeyArray, members: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
+        step_key, sign_key = jax.random.split(key)
+        messages, kick = members
+        # Random signs keep the perturbations independent, so that a uniform mode does not count.
+        growth = (kick * kick).mean()
+        kick *= draw(sign_key, self.signs, 1)[0] * jax.lax.rsqrt(jnp.where(growth > 0, growth, 1))
+        return jax.jvp(lambda each: self.ensemble.step(step_key, each)[0], (messages,), (kick,)), None
+
+
 @eqx.filter_jit
 def _solve(
     key: PRNGKeyArray, degree: float, T: Array, h: Array, bias: Array, poisson: bool, size: int, steps: int
 ) -> CavitySolution:
     sign_key, degree_key, kick_key, run_key = jax.random.split(fast_key(key), 4)
     J = jnp.where(quantiles(sign_key, size) < (1 + bias) / 2, 1, -1) / T
-    if poisson:
-        counts = np.arange(math.ceil(degree + 6 * math.sqrt(degree) + 4))
-        degrees = stratified(degree_key, np.exp(xlogy(counts, degree) - degree - gammaln(counts + 1)), size)
-        ensemble = Ensemble(Ising(J), jnp.full(size, 2 * h / T), 2, len(counts) - 1, degrees=degrees)
-    else:
-        ensemble = Ensemble(Ising(J), jnp.full(size, 2 * h / T), 2, int(degree) - 1)
+    branches = poisson_reach(degree) if poisson else int(degree) - 1
+    degrees = population.poisson(quantiles(degree_key, size), degree, branches) if poisson else None
+    ensemble = Ensemble(Ising(J), jnp.full(size, 2 * h / T), 2, branches, degrees=degrees)
     # A site has one more edge than a cavity, unless the degrees are Poisson.
     site = dataclasses.replace(ensemble, branches=ensemble.branches + (not poisson))
     mean_degree = degree if ensemble.degrees is None else ensemble.degrees.mean()
 
-    def measure(key: PRNGKeyArray, messages: Array) -> tuple[Array, ...]:
-        site_key, cavity_key, pair_key = jax.random.split(key, 3)
+    def measure(key: PRNGKeyArray, members: tuple[Array, Array]) -> tuple[Array, ...]:
+        (messages, kick), (site_key, cavity_key, pair_key) = members, jax.random.split(key, 3)
         m = jnp.tanh(site.cavities(site_key, messages) / 2)
         # The same key draws the same messages for both states of the spin.
         up, down = (
@@ -130,18 +142,10 @@ def _solve(
         log_z = log_add(up, down).mean() + mean_degree * (ensemble.rule.log_z(pair) / 2 - edge).mean()
         correlation = jnp.tanh(J + box_plus(pair[0], pair[1]) / 2)
         energy = -mean_degree / 2 * (T * J * correlation).mean() - h * m.mean()
-        return m.mean(), (m * m).mean(), energy, -T * log_z
-
-    def generation(
-        state: tuple[Array, Array], keys: PRNGKeyArray
-    ) -> tuple[tuple[Array, Array], tuple[Array, ...]]:
-        messages, kick = jax.jvp(lambda messages: ensemble.step(keys[0], messages), state[:1], state[1:])
-        growth = (kick * kick).mean()
-        # Random signs keep the perturbations independent, so that a uniform mode does not count.
-        kick *= draw(keys[2], signs, 1)[0] * jax.lax.rsqrt(jnp.where(growth > 0, growth, 1))
-        return (messages, kick), (*measure(keys[1], messages), growth)
+        return m.mean(), (m * m).mean(), energy, -T * log_z, (kick * kick).mean()
 
     signs = jnp.where(quantiles(kick_key, size) < 0.5, 1, -1).astype(J.dtype)
-    start = jnp.where(h < 0, -2, 2) * J, signs
-    series = jax.lax.scan(generation, start, jax.random.split(run_key, (steps, 3)))[1]
+    series = _Perturbed(ensemble, signs).evolve(
+        run_key, (jnp.where(h < 0, -2, 2) * J, signs), steps, measure
+    )[1]
     return CavitySolution(*(mean_and_error(values[steps // 2 :]) for values in series))

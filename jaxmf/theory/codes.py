@@ -14,9 +14,8 @@ from scipy.special import entr
 from jaxmf.errors import InputError
 from jaxmf.graphs import Rule
 from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.checks import require_whole
 from jaxmf.numerics.keys import fast_key
-from jaxmf.solve import Iteration, advance, start
-from jaxmf.solve.driver import unroll
 from jaxmf.sparse.ldpc.channels import channel_named, zero_llr
 from jaxmf.sparse.ldpc.checks import check_rule
 from jaxmf.sparse.ldpc.ensembles import Degrees, edge_fractions, node_fractions
@@ -74,10 +73,14 @@ def ldpc_threshold(
     if edge_fractions(bit_degrees)[0] > 0:
         return Threshold(0)
     limit = _shannon_limit(channel, rate)
-    degrees = _hashable(bit_degrees, check_degrees, size)
-    with jax.enable_x64(False):
-        keys = jax.random.split(jax.random.key(0) if key is None else key, POPULATIONS)
-        found = np.array(_bisect(keys, degrees, rule, channel, as_float(limit), size, max_steps).tolist())
+    keys = jax.random.split(jax.random.key(0) if key is None else key, (POPULATIONS, 2))
+    found = np.full(POPULATIONS, limit / 2)
+    for place, (disorder_key, run_key) in enumerate(keys):
+        ensemble_at = _ensembles(disorder_key, bit_degrees, check_degrees, rule, channel, size)
+        for stride in limit / 2.0 ** np.arange(2, HALVINGS + 2):
+            ensemble, silence = ensemble_at(found[place]), np.zeros(size, np.float32)
+            errors = ensemble.sample(run_key, silence, max_steps, lambda errors: errors.min() == 0)[1]
+            found[place] += stride if errors[: max_steps + 1].min() == 0 else -stride
     threshold = Threshold(found.mean())
     threshold.error = float(np.hypot(found.std(ddof=1) / np.sqrt(POPULATIONS), limit / 2 ** (HALVINGS + 1)))
     return threshold
@@ -95,79 +98,34 @@ def density_evolution(
     size: int = 2**16,
 ) -> Float[Array, " steps"]:
     """After each step, the probability that a bit's message is wrong; an erasure counts as half."""
-    channel, degrees = channel_named(channel, noise), _hashable(bit_degrees, check_degrees, size)
-    return _evolve(
-        key, degrees, check_rule(decoder), channel, no_derivative("noise", as_float(noise)), steps, size
-    )
+    channel, (disorder_key, run_key) = channel_named(channel, noise), jax.random.split(fast_key(key))
+    ensemble_at = _ensembles(disorder_key, bit_degrees, check_degrees, check_rule(decoder), channel, size)
+    ensemble = ensemble_at(no_derivative("noise", as_float(noise)))
+    return eqx.filter_jit(_Decoding.evolve)(ensemble, run_key, jnp.zeros_like(ensemble.field), steps + 1)[1][
+        1:
+    ]
 
 
-Fractions = tuple[tuple[float, ...], tuple[float, ...]]
+class _Decoding(Ensemble):
+    """LLRs when the zero word is sent. Each step observes the error rate that it started from."""
 
-
-def _hashable(bit_degrees: Degrees, check_degrees: Degrees, size: int) -> Fractions:
-    if size < 100:
-        raise InputError(f"size must be at least 100, got {size}")
-    return tuple(edge_fractions(bit_degrees).tolist()), tuple(edge_fractions(check_degrees).tolist())
+    def observe(self, key: PRNGKeyArray, cavities: Array, inputs: Array) -> Array:
+        return ((1 - jnp.sign(cavities)) / 2).mean()
 
 
 def _ensembles(
-    key: PRNGKeyArray, degrees: Fractions, rule: Rule, channel: str, size: int
-) -> Callable[[Array], Ensemble]:
-    """The ensemble at each noise level, when the zero word is sent. Its messages are LLRs."""
+    key: PRNGKeyArray, bit_degrees: Degrees, check_degrees: Degrees, rule: Rule, channel: str, size: int
+) -> Callable[[ArrayLike], Ensemble]:
+    """The ensemble at each noise level."""
+    require_whole("size", size, 100)
     noise_key, bit_key, check_key = jax.random.split(key, 3)
-    bits, checks = degrees
+    bits, checks = edge_fractions(bit_degrees), edge_fractions(check_degrees)
     levels = quantiles(noise_key, size).astype(jnp.float32)
-    others = None if bits[-1] == 1 else stratified(bit_key, np.array(bits), size)
-    arities = None if checks[-1] == 1 else 1 + stratified(check_key, np.array(checks), size)
-    return lambda noise: Ensemble(
+    others = None if bits[-1] == 1 else stratified(quantiles(bit_key, size), bits)
+    arities = None if checks[-1] == 1 else 1 + stratified(quantiles(check_key, size), checks)
+    return lambda noise: _Decoding(
         rule, zero_llr(channel, noise, levels), len(checks), len(bits) - 1, arities, others
     )
-
-
-class _Density(Iteration[tuple[Array, Array, Array]]):
-    """The state is a generation's number, its messages and their error rate, which is the residual."""
-
-    ensemble: Ensemble
-    key: PRNGKeyArray
-
-    def init(self) -> tuple[Array, Array, Array]:
-        return jnp.int32(0), self.ensemble.field, jnp.float32(1)
-
-    def step(self, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        factor_key, variable_key = jax.random.split(jax.random.fold_in(self.key, state[0]))
-        cavities = self.ensemble.cavities(variable_key, self.ensemble.answers(factor_key, state[1]))
-        return state[0] + 1, cavities, ((1 - jnp.sign(cavities)) / 2).mean()
-
-    def residual(self, old: tuple[Array, Array, Array], new: tuple[Array, Array, Array]) -> Array:
-        return new[2]
-
-
-@eqx.filter_jit
-def _evolve(
-    key: PRNGKeyArray, degrees: Fractions, rule: Rule, channel: str, noise: Array, steps: int, size: int
-) -> Array:
-    disorder_key, key = jax.random.split(fast_key(key))
-    iteration = _Density(_ensembles(disorder_key, degrees, rule, channel, size)(noise), key)
-    return unroll(iteration, start(iteration), steps, 0, lambda state: state[2])[1]
-
-
-@eqx.filter_jit
-def _bisect(
-    keys: PRNGKeyArray, degrees: Fractions, rule: Rule, channel: str, limit: Array, size: int, max_steps: int
-) -> Array:
-    def population(key: PRNGKeyArray) -> Array:
-        disorder_key, key = jax.random.split(fast_key(key))
-        ensemble_at = _ensembles(disorder_key, degrees, rule, channel, size)
-
-        def halve(_: Array, search: tuple[Array, Array]) -> tuple[Array, Array]:
-            level, stride = search
-            iteration = _Density(ensemble_at(level), key)
-            decodes = advance(iteration, start(iteration), max_steps, 0).residual == 0
-            return level + jnp.where(decodes, stride, -stride), stride / 2
-
-        return jax.lax.fori_loop(0, HALVINGS, halve, (limit / 2, limit / 4))[0]
-
-    return jax.lax.map(population, keys)
 
 
 def _erasure_threshold(bit_degrees: Degrees, check_degrees: Degrees, optimal: bool) -> float:

@@ -33,6 +33,7 @@ def channel_named(name: str, noise: ArrayLike = 0.0) -> str:
     return channel
 
 
+@functools.partial(jax.jit, static_argnums=0)
 def zero_llr(channel: str, noise: ArrayLike, quantile: Float[Array, "*n"]) -> Float[Array, "*n"]:
     """The LLR of a transmitted 0, at each quantile of the noise."""
     level = jnp.asarray(noise, quantile.dtype)
