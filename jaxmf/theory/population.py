@@ -36,8 +36,11 @@ def draw(key: PRNGKeyArray, members: Array, count: int, axis: int = 0) -> list[A
     Each is the population turned by a random offset. Any one member meets independent uniform partners, as
     with an index per member, but memory is read in order and every member is used equally often.
     """
-    size, twice = members.shape[axis], jnp.concatenate([members, members], axis)
-    offsets = jax.random.randint(key, (count,), 0, size, jnp.int32)
+    # Without the barriers, XLA computes the members and the offsets again for each partner.
+    size, members = members.shape[axis], jax.lax.optimization_barrier(members)
+    twice, offsets = jax.lax.optimization_barrier(
+        (jnp.concatenate([members, members], axis), jax.random.randint(key, (count,), 0, size, jnp.int32))
+    )
     return [jax.lax.dynamic_slice_in_dim(twice, offsets[i], size, axis) for i in range(count)]
 
 
