@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxmf.errors import InputError
 from jaxmf.graphs import FactorGraph, Messages
-from jaxmf.numerics.arrays import cast, inner, no_gradient_if
+from jaxmf.numerics.arrays import cast, in_every_lane, inner, no_gradient_if
 from jaxmf.numerics.checks import require_damping
 from jaxmf.numerics.logs import finite_part, fold, gap
 from jaxmf.solve import Adjoint, Iteration, Solution, Status, solve
@@ -151,11 +151,13 @@ def _bp(
         # Rounding in a field's large common part, as of a log-likelihood, would keep the messages moving.
         top = finite_part(fold(jnp.maximum, jax.lax.stop_gradient(graph.field)))
         graph = FactorGraph(graph.factors, graph.field - top[:, None], graph.offset + top.sum())
+    iteration = Propagation(graph if maximize else graph.prepared(), damping, maximize)
+    first = None if messages is None else _warm(graph, messages)
     run, history = solve(
-        Propagation(graph if maximize else graph.prepared(), damping, maximize),
+        iteration,
         max_steps=max_steps,
         tol=tol,
-        state=None if messages is None else _warm(graph, messages),
+        state=first,
         adjoint=adjoint,
         record=None if record is None else lambda state: record(bethe.marginals(graph, graph.total(state))),
     )
@@ -171,8 +173,11 @@ def _bp(
         failed |= ~(marginals.sum(-1) > 0).all() | (graph.offset == -jnp.inf)
     else:
         assignment = graph.likeliest(total)
-        implicit = adjoint == "implicit" and record is None
-        log_z = bethe.bethe_log_z(graph, bethe.stationary(messages) if implicit else messages)
+        if adjoint == "implicit" and record is None:
+            log_z = bethe.bethe_log_z(graph, bethe.stationary(messages))
+            log_z += _cut_short((iteration, first), status == Status.MAX_STEPS, max_steps, tol)
+        else:
+            log_z = bethe.bethe_log_z(graph, messages)
         failed |= ~(log_z > -jnp.inf)
     # Only a contradiction makes NaN out of numbers; NaN that was put in is a divergence.
     leaves = jax.tree.leaves(eqx.filter(graph, eqx.is_inexact_array))
@@ -189,6 +194,35 @@ def _bp(
         total=total,
         history=history,
     )
+
+
+@eqx.filter_custom_vjp
+def _cut_short(inputs: Any, cut: Array, max_steps: int, tol: float) -> Array:
+    """Zero, with the gradient that log Z has through its messages if they were `cut` before settling."""
+    # A zero that did not depend on `cut` would be shared by a batch, and so would its cotangent.
+    return 0 * cut.astype(inputs[0].graph.field.dtype)
+
+
+_cut_short.def_fwd(lambda _, *arguments: (_cut_short.fn(*arguments), None))
+
+
+@_cut_short.def_bwd
+def _cut_short_bwd(
+    _: None, cotangent: Array | None, perturbed: Any, inputs: Any, cut: Array, max_steps: int, tol: float
+) -> Any:
+    data, constants = eqx.partition(inputs, perturbed)
+    if cotangent is None:
+        return jax.tree.map(jnp.zeros_like, data)
+    arrays, rest = eqx.partition((data, constants, inputs[0].graph, tol), eqx.is_array)
+    data, constants, graph, tol = eqx.combine(jax.lax.stop_gradient(arrays), rest)
+
+    def log_z(data: Any) -> Array:
+        iteration, first = eqx.combine(data, constants)
+        return bethe.bethe_log_z(graph, solve(iteration, max_steps=max_steps, tol=tol, state=first)[0].state)
+
+    zeros = functools.partial(jax.tree.map, jnp.zeros_like)
+    slopes = jax.lax.cond(in_every_lane(~cut), zeros, jax.grad(log_z), data)
+    return jax.tree.map(lambda slope: cotangent * jnp.where(cut, slope, 0), slopes)
 
 
 def _warm(graph: FactorGraph, messages: Messages) -> Messages:

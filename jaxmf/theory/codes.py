@@ -1,5 +1,6 @@
 """Density evolution and the thresholds of LDPC ensembles."""
 
+import math
 from collections.abc import Callable
 
 import equinox as eqx
@@ -72,7 +73,7 @@ def ldpc_threshold(
         return Threshold(_erasure_threshold(bit_degrees, check_degrees, decoder == "map"))
     if edge_fractions(bit_degrees)[0] > 0:
         return Threshold(0)
-    limit = _shannon_limit(channel, rate)
+    limit = min(_shannon_limit(channel, rate), _stability_limit(bit_degrees, check_degrees, channel))
     keys = jax.random.split(jax.random.key(0) if key is None else key, (POPULATIONS, 2))
     found = np.full(POPULATIONS, limit / 2)
     for place, (disorder_key, run_key) in enumerate(keys):
@@ -149,6 +150,14 @@ def _erasure_threshold(bit_degrees: Degrees, check_degrees: Degrees, optimal: bo
     best = int(level(grid).argmin())
     bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
     return float(minimize_scalar(level, bounds=bounds, method="bounded", options={"xatol": 1e-10}).fun)
+
+
+def _stability_limit(bit_degrees: Degrees, check_degrees: Degrees, channel: str) -> float:
+    """Where λ′(0) ρ′(1) E exp(−LLR / 2) = 1. Beyond it, errors too rare for any population multiply."""
+    lam, rho = (Polynomial(edge_fractions(each)).deriv() for each in (bit_degrees, check_degrees))
+    if (gain := lam(0) * rho(1)) <= 1:
+        return math.inf
+    return (1 - math.sqrt(1 - gain**-2)) / 2 if channel == "bsc" else (2 * math.log(gain)) ** -0.5
 
 
 def _shannon_limit(channel: str, rate: float) -> float:

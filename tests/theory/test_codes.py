@@ -21,6 +21,11 @@ def test_closed_forms():
         theory.ldpc_threshold(6, 3)
 
 
+def test_bits_of_degree_two_bound_the_threshold():
+    found = theory.ldpc_threshold(2, 4, "bsc", size=200, max_steps=40)
+    assert 0.02 < found <= (1 - (8 / 9) ** 0.5) / 2
+
+
 def test_the_population_follows_the_erasure_recursion_of_an_irregular_code():
     found = density_evolution(jax.random.key(0), {2: 0.3, 4: 0.7}, {5: 0.5, 7: 0.5}, "bec", 0.4, steps=6)
     x, expected = 0.4, []
