@@ -21,8 +21,8 @@ from benchmarks.harness import RSS_UNIT, timed
 from benchmarks.steiner import random_instance
 from jaxmf import channels, graphs, io, operators, priors, sparse, theory
 from jaxmf.problems.block_model.sweep import planted_partition
-from jaxmf.problems.k_sat.solver import random_formula
-from jaxmf.problems.perceptron.solver import random_patterns
+from jaxmf.problems.k_sat import random_formula
+from jaxmf.problems.perceptron import random_patterns
 from jaxmf.sparse import ldpc
 
 Call = Callable[[], Any]

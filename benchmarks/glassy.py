@@ -16,8 +16,8 @@ import numpy as np
 import jaxmf
 from benchmarks.harness import Row, command_row, data, python, timed
 from jaxmf import graphs, io, sparse, theory
-from jaxmf.problems.k_sat.solver import random_formula
-from jaxmf.problems.perceptron.solver import random_patterns
+from jaxmf.problems.k_sat import random_formula
+from jaxmf.problems.perceptron import random_patterns
 
 key = jax.random.key
 
@@ -32,7 +32,7 @@ print(solver.solve())
 """
 MILLION = """
 import jax, jaxmf, json
-from jaxmf.problems.k_sat.solver import random_formula
+from jaxmf.problems.k_sat import random_formula
 formula = random_formula(jax.random.key(0), 10**6, 4.2)
 print(json.dumps(bool(jaxmf.solve_sat(formula, time_limit=None).converged)))
 """

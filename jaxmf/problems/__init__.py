@@ -12,9 +12,9 @@ SWEEPS = {
     "glm": "sensing.glm",
     "spin-glass": "spin_glass.sweep",
     "ldpc": "ldpc.sweep",
-    "k-sat": "k_sat.solver",
-    "coloring": "coloring.solver",
-    "perceptron": "perceptron.solver",
+    "k-sat": "k_sat.sweep",
+    "coloring": "coloring.sweep",
+    "perceptron": "perceptron.sweep",
     "block-model": "block_model.sweep",
     "low-rank": "low_rank.sweep",
 }

@@ -1,4 +1,7 @@
-"""Focused search: pick a violated constraint at random, make a move that may repair it, and repeat."""
+"""Focused search: pick a violated constraint at random, make a move that may repair it, and repeat.
+
+Papadimitriou (1991); with weighted moves, Seitz, Alava and Orponen (2005).
+"""
 
 import abc
 from typing import Any, NamedTuple
@@ -10,7 +13,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxmf.numerics.scalar import get, on_host, one_kernel, put, uniform
-from jaxmf.search.clock import Deadline, in_slices
+from jaxmf.search.attempts import Search
 
 # A move's weight is looked up by how many constraints it breaks, up to this many.
 MOST_BREAKS = 63
@@ -52,40 +55,31 @@ class Walk(NamedTuple):
 
 
 class FocusedSearch:
-    """A walk that can be continued, with other weights if need be.
+    """A walk that can be continued, with other weights if need be. Its state begins with the values."""
 
-    Attributes:
-        steps: The moves tried so far.
-    """
-
-    def __init__(self, moves: Moves, state: Any, violated: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, moves: Moves, state: Any, violated: np.ndarray, search: Search) -> None:
         items = np.argsort(~violated, kind="stable").astype(np.int32)
         suspects: Any = (items, violated.astype(np.int8), np.int32(violated.sum()))
-        counter: Any = rng.integers(2**32, dtype=np.uint32)
+        counter: Any = search.rng.integers(2**32, dtype=np.uint32)
         self._moves, self._walk = on_host((moves, Walk(state, Suspects(*suspects), counter)))
-        self.steps = 0
+        self._search, self._n = search, len(state[0])
 
     @property
-    def state(self) -> Any:
-        """The current state, with its padding."""
-        return jax.tree.map(np.array, self._walk.state)
+    def values(self) -> np.ndarray:
+        """Each variable's current value."""
+        return np.array(self._walk.state[0])[: self._n]
 
-    @property
-    def suspects(self) -> int:
-        """A little more than the number of violated constraints, and zero once there is none."""
-        return int(self._walk.suspects.size)
-
-    def run(self, weights: np.ndarray, steps: int, deadline: Deadline) -> bool:
+    def run(self, weights: np.ndarray, steps: int) -> bool:
         """Try up to `steps` more moves, and say whether every constraint holds."""
         table = np.maximum(weights, 1e-30).astype(np.float32)
 
         def work(walk: Walk, count: int) -> tuple[Walk, bool]:
             walk, taken = _walk(walk, self._moves, table, np.int32(count))
-            self.steps += int(taken)
+            self._search.moves += int(taken)
             return walk, int(taken) < count
 
-        self._walk = in_slices(work, self._walk, steps, deadline, first=4096)
-        return self.suspects == 0
+        self._walk = self._search.deadline.in_slices(work, self._walk, steps, 4096)
+        return int(self._walk.suspects.size) == 0
 
 
 def weight_of(weights: Array, breaks: Array) -> Array:

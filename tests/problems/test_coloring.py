@@ -7,7 +7,8 @@ import jaxmf
 from jaxmf import InputError, Status, color
 from jaxmf.graphs import erdos_renyi, grid
 from jaxmf.io import read_col
-from jaxmf.problems.coloring.strategy import ColoringSearch
+from jaxmf.problems.coloring import solver
+from jaxmf.search.attempts import Found
 
 
 def proper(result, edges, q):
@@ -47,7 +48,7 @@ def test_giving_up_is_not_a_contradiction(limit):
 
 @pytest.mark.parametrize("wrong", [[0, 0, 1], [0, 1, 3]])
 def test_the_checker_stops_a_wrong_answer(monkeypatch, wrong):
-    monkeypatch.setattr(ColoringSearch, "run", lambda *_: np.array(wrong))
+    monkeypatch.setattr(solver, "paint", lambda *_: Found(np.array(wrong)))
     result = color([[0, 1], [1, 2]], 3)
     assert result.status == Status.UNVERIFIED and result.coloring is None
 

@@ -5,8 +5,8 @@ import pytest
 import jaxmf
 from jaxmf import InputError, Status, solve_sat
 from jaxmf.io import read_cnf
-from jaxmf.problems.k_sat.solver import random_formula
-from jaxmf.problems.k_sat.strategy import SatSearch
+from jaxmf.problems.k_sat import random_formula
+from jaxmf.search.attempts import Found, Search
 from jaxmf.sparse import Formula, Schedule
 
 
@@ -36,7 +36,7 @@ def test_giving_up_is_not_a_contradiction(limit):
 
 
 def test_the_checker_stops_a_wrong_answer(monkeypatch):
-    monkeypatch.setattr(SatSearch, "run", lambda *_: np.ones(2, np.int8))
+    monkeypatch.setattr(Search, "run", lambda *_: Found(np.ones(2, np.int8)))
     result = solve_sat([[-1, -2]])
     assert result.status == Status.UNVERIFIED and result.assignment is None
 

@@ -4,8 +4,8 @@ import pytest
 
 import jaxmf
 from jaxmf import InputError, Status, learn_patterns
+from jaxmf.problems.perceptron import random_patterns
 from jaxmf.problems.perceptron.messages import PackedSigns
-from jaxmf.problems.perceptron.solver import random_patterns
 
 
 def errors(result, patterns, labels):

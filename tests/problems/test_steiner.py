@@ -10,10 +10,11 @@ from jaxmf import InputError, steiner_tree
 from jaxmf.graphs import grid
 from jaxmf.graphs.network import Network
 from jaxmf.io import read_stp
-from jaxmf.problems.steiner.solver import SteinerProblem, tree_fault
+from jaxmf.problems.steiner.checker import tree_fault
+from jaxmf.problems.steiner.solver import SteinerProblem
 from jaxmf.problems.steiner.strategy import Guide, LocalSearch
 from jaxmf.problems.steiner.trees import Instance
-from jaxmf.search.clock import Deadline
+from jaxmf.search.attempts import Search
 
 
 def random_graph(seed, n=11, m=22, least=0):
@@ -59,7 +60,7 @@ def test_max_sum_alone_beats_shortest_paths():
     weights = np.array([weight for *_, weight in graph.edges(data="weight")], float)
     instance = Instance(np.array(graph.edges), weights, np.where(np.arange(120) % 4, 0, np.inf))
     first = instance.connect(instance.terminals)
-    *_, frozen = Guide(instance, first, None, np.random.default_rng(0)).proposals(1, Deadline(None))
+    *_, frozen = Guide(instance, first, None, Search(0, None)).proposals(1)
     assert frozen.cost < first.cost
     assert frozen.cost <= 1.02 * steiner_tree(graph, range(0, 120, 4), patience=1).cost
 
@@ -68,12 +69,12 @@ def test_windows_improve_a_large_tree_and_keep_it_valid():
     edges, rng = grid(50, 50), np.random.default_rng(0)
     prizes = np.where(rng.random(2500) < 0.05, np.inf, 0)
     instance = Instance(edges, weights := np.ones(len(edges)), prizes)
-    local, first = LocalSearch(instance, rng, Deadline(None)), instance.connect(instance.terminals)
+    local, first = LocalSearch(instance, Search(rng, None)), instance.connect(instance.terminals)
     assert not local.whole(first)
     better = local.improve(first, 0)
     assert better.cost < 0.98 * first.cost
     problem = SteinerProblem(Network(range(2500), edges), weights, prizes)
-    assert tree_fault(problem, better.nodes, instance.source[better.edges]) is None
+    assert tree_fault(instance.ends[better.edges], problem.prizes, better.nodes) is None
 
 
 def test_one_terminal_is_a_tree_of_one_node():
@@ -129,7 +130,7 @@ def test_the_checker_finds_each_fault():
         "leaves": ([0, 2], [3]),
     }
     for fault, (nodes, edges) in cases.items():
-        assert fault in tree_fault(problem, np.array(nodes), np.array(edges))
+        assert fault in tree_fault(problem.network.edges[edges], problem.prizes, np.array(nodes))
 
 
 @pytest.mark.parametrize(

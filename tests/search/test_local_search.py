@@ -9,25 +9,24 @@ from jaxmf.graphs.adjacency import Adjacency, symmetric_matrix
 from jaxmf.numerics.scalar import LEAST_LENGTH
 from jaxmf.problems.coloring import moves as colors
 from jaxmf.problems.cut import anneal
-from jaxmf.problems.k_sat.moves import ClauseSearch, Flips, flip_weights
-from jaxmf.problems.k_sat.solver import random_formula
+from jaxmf.problems.k_sat import random_formula
+from jaxmf.problems.k_sat.moves import Flips, clause_search, flip_weights
 from jaxmf.search import focused
-from jaxmf.search.clock import Deadline
+from jaxmf.search.attempts import Search
 from jaxmf.sparse import formula
-
-NEVER = Deadline(None)
 
 
 def test_a_walk_keeps_its_counts_and_does_not_depend_on_how_it_is_sliced():
     clauses = random_formula(jax.random.key(0), 200, 6.0)
-    whole, parts = (ClauseSearch(clauses, np.zeros(200), np.random.default_rng(0)) for _ in range(2))
-    assert not whole.run(flip_weights(3), 9000, NEVER)
+    searches = Search(0, None), Search(0, None)
+    whole, parts = (clause_search(clauses, np.zeros(200), search) for search in searches)
+    assert not whole.run(flip_weights(3), 9000)
     for steps in (1, 999, 8000):
-        parts.run(flip_weights(3), steps, NEVER)
+        parts.run(flip_weights(3), steps)
     np.testing.assert_array_equal(whole.values, parts.values)
-    support = clauses.count(clauses.truth(whole.values) > 0)
-    np.testing.assert_array_equal(whole.state[1][: len(clauses)], support)
-    assert whole.steps == 9000 and whole.suspects >= (support == 0).sum() > 0
+    support = clauses.count(clauses.truth(2 * whole.values - 1) > 0)
+    np.testing.assert_array_equal(whole._walk.state[1][: len(clauses)], support)
+    assert searches[0].moves == 9000 and whole._walk.suspects.size >= (support == 0).sum() > 0
 
 
 def test_peeling_leaves_the_core_that_networkx_finds():
@@ -42,7 +41,7 @@ def test_peeling_leaves_the_core_that_networkx_finds():
 def test_annealing_ends_where_no_flip_gains():
     rng, edges = np.random.default_rng(0), np.asarray(erdos_renyi(jax.random.key(0), 500, 4.0))
     J, h = symmetric_matrix(edges, rng.normal(size=len(edges)), 500), rng.normal(size=500)
-    spins = anneal.Annealer(J, h).run(np.ones(500), 1.0, 50, rng, NEVER)
+    spins = anneal.Annealer(J, h, Search(rng, None)).run(np.ones(500), 1.0, 50).answer
     assert (spins * (J @ spins + h) > -1e-4).all()
 
 

@@ -8,7 +8,7 @@ import jaxmf
 from jaxmf import Status
 from jaxmf.graphs.adjacency import symmetric_matrix
 from jaxmf.problems.coloring.messages import CLASH, ColorBeliefs
-from jaxmf.problems.k_sat.solver import random_formula
+from jaxmf.problems.k_sat import random_formula
 from jaxmf.solve import solve
 from jaxmf.sparse import Formula, clause_messages, survey_propagation
 from jaxmf.sparse.clause_messages import ClauseMessages

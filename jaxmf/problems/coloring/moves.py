@@ -9,6 +9,7 @@ from jaxtyping import Array
 
 from jaxmf.graphs.adjacency import Adjacency
 from jaxmf.numerics.scalar import get, on_host, one_kernel, over_row, put, uniform
+from jaxmf.search.attempts import Search
 from jaxmf.search.focused import MOST_BREAKS, FocusedSearch, Moves, Walk, weight_of
 
 
@@ -52,22 +53,14 @@ class Recolorings(Moves):
         return Walk((painted, told), suspects, counter)
 
 
-class ColorSearch(FocusedSearch):
-    """A search on a symmetric CSR matrix, from `coloring`; negative entries start at random."""
-
-    def __init__(self, matrix: Any, q: int, coloring: np.ndarray, rng: np.random.Generator) -> None:
-        graph, n = Adjacency.of(matrix), len(coloring)
-        coloring = np.where(coloring < 0, rng.integers(q, size=n), coloring).astype(np.int32)
-        rows = np.arange(n) * q
-        places = np.repeat(rows, np.diff(graph.starts)) + coloring[graph.neighbors]
-        seen = np.bincount(places, minlength=n * q).astype(np.int32)
-        super().__init__(Recolorings(graph, np.int32(q)), (coloring, seen), seen[rows + coloring] > 0, rng)
-        self._n = n
-
-    @property
-    def coloring(self) -> np.ndarray:
-        """The current colors."""
-        return self.state[0][: self._n]
+def color_search(matrix: Any, q: int, coloring: np.ndarray, search: Search) -> FocusedSearch:
+    """A walk on a symmetric CSR matrix, from `coloring`; negative entries are drawn."""
+    graph, n = Adjacency.of(matrix), len(coloring)
+    coloring = np.where(coloring < 0, search.rng.integers(q, size=n), coloring).astype(np.int32)
+    rows = np.arange(n) * q
+    places = np.repeat(rows, np.diff(graph.starts)) + coloring[graph.neighbors]
+    seen = np.bincount(places, minlength=n * q).astype(np.int32)
+    return FocusedSearch(Recolorings(graph, np.int32(q)), (coloring, seen), seen[rows + coloring] > 0, search)
 
 
 def color_weights(noise: float) -> np.ndarray:

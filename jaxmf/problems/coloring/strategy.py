@@ -1,6 +1,6 @@
 """The search for a coloring: peel the easy nodes, then pass messages and finish by local search."""
 
-import dataclasses
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -10,10 +10,9 @@ from scipy.sparse import block_array
 from scipy.sparse.csgraph import connected_components
 
 from jaxmf.problems.coloring.messages import ColorBeliefs, ColorSurveys
-from jaxmf.problems.coloring.moves import ColorSearch, color_weights, extend, peel
-from jaxmf.search.clock import Deadline, attempts_until, run_until
-from jaxmf.solve import Status
-from jaxmf.sparse.decimation import FREE, SCHEDULES, decimate
+from jaxmf.problems.coloring.moves import color_search, color_weights, extend, peel
+from jaxmf.search.attempts import Found, Search
+from jaxmf.sparse.decimation import FREE, SCHEDULES, Schedule
 from jaxmf.sparse.reinforcement import Reinforced
 
 Method = Literal["auto", "belief", "survey", "local"]
@@ -26,7 +25,7 @@ NOISES = (0.1, 0.25, 0.04, 0.35)
 FINISHES = ((0.02, 2**17), (0.075, 2**22))
 # The reinforcement at the start and the end, and the updates in which it grows e-fold at the first attempt.
 WEAKEST, STRONGEST, GROWTH_TIME = 0.006, 0.6, 400
-PERIOD, DECISIONS_PER_FINISH = 20, 5
+PERIOD, UPDATES_PER_FINISH = 20, 100
 
 
 class _Geometric(Reinforced):
@@ -36,85 +35,61 @@ class _Geometric(Reinforced):
         return self.start * jnp.exp(self.rate * time)
 
 
-def two_coloring(matrix: Any) -> np.ndarray | None:
-    """Exact: a graph is bipartite if its double cover keeps the two copies of each node apart."""
+def paint(matrix: Any, q: int, method: Method, search: Search) -> Found:
+    """A coloring of the graph with this symmetric CSR matrix."""
     n = matrix.shape[0]
-    parts = connected_components(block_array([[None, matrix], [matrix, None]]), directed=False)[1]
-    return None if (parts[:n] == parts[n:]).any() else (parts[:n] > parts[n:]).astype(np.int32)
-
-
-@dataclasses.dataclass
-class ColoringSearch:
-    """A search for a coloring with q ≥ 3 colors, and the work that it has done."""
-
-    q: int
-    rng: np.random.Generator
-    deadline: Deadline
-    sweeps: int = 0
-    moves: int = 0
-    method: str = "peeling"
-
-    def run(self, matrix: Any, method: Method, attempts: int | None) -> np.ndarray | None:
-        """A coloring of the graph with this symmetric CSR matrix, or None."""
-        coloring, peeled = np.full(matrix.shape[0], FREE, np.int32), peel(matrix, self.q)
-        core = np.delete(np.arange(len(coloring)), peeled)
-        if len(core):
-            if (found := self._search(matrix[core][:, core], method, attempts)) is None:
-                return None
-            coloring[core] = found
-        return extend(matrix, coloring, peeled)
-
-    def _search(self, core: Any, method: Method, attempts: int | None) -> np.ndarray | None:
-        n, q = core.shape[0], self.q
-        free = np.full(n, FREE, np.int8)
-        walk = ColorSearch(core, q, free, self.rng) if method in ("auto", "local") else None
-        guided = method != "local" and q <= MOST_COLORS["belief"]
-        for attempt in attempts_until(self.deadline, attempts):
-            effort = 2 ** min(attempt, 8)
-            if walk is not None:
-                moves = max(2**19, 10 * n if guided else 300 * n) * effort
-                for noise in NOISES:
-                    if self._walk(walk, noise, moves // len(NOISES)):
-                        self.method = "local"
-                        return walk.coloring
-            if not guided or self.deadline.passed:
-                continue
-            surveys = method == "survey" or (method == "auto" and attempt % 3 == 2 and q <= 4 and n >= 5000)
-            fixed = self._decimate(core, attempt // 3 if method == "auto" else attempt) if surveys else free
-            if (found := self._reinforce(core, fixed, GROWTH_TIME * (1 if surveys else effort))) is not None:
-                self.method = "survey" if surveys else "belief"
-                return found
-        return None
-
-    def _decimate(self, core: Any, attempt: int) -> np.ndarray:
-        model, plan = ColorSurveys.of(core, self.q), SCHEDULES[min(attempt, len(SCHEDULES) - 1)]
-        # The first nodes break the symmetry between colors, which a large batch would do in rival ways.
-        plan = plan._replace(fraction=min(plan.fraction, 0.003), backtracking=0.0, sweeps=60)
-        decimated = decimate(model, model.random_messages(self.rng), core.shape[0], plan, self.deadline)
-        self.sweeps += decimated.sweeps
-        return decimated.fixed
-
-    def _reinforce(self, core: Any, fixed: np.ndarray, growth_time: int) -> np.ndarray | None:
-        """Reinforced beliefs. Whenever they leave few clashes, and fewer than before, local search tries."""
-        if self.deadline.passed:
-            return None
-        model = ColorBeliefs.of(core, self.q, fixed, self.rng)
-        iteration = _Geometric(model, 1 / growth_time, WEAKEST, goal=0, period=PERIOD)
-        run, few, found = None, 20 + len(fixed) / 500, None
-        for _ in range(int(np.log(STRONGEST / WEAKEST) * growth_time / PERIOD / DECISIONS_PER_FINISH)):
-            run = run_until(iteration, self.deadline, max_steps=DECISIONS_PER_FINISH, run=run)
-            if (clashes := int(run.state.cost)) < few:
-                coloring = np.asarray(run.state.best)[: len(fixed)]
-                walk, few = ColorSearch(core, self.q, coloring, self.rng), clashes
-                if any(self._walk(walk, noise, min(moves, 100 * len(fixed))) for noise, moves in FINISHES):
-                    found = walk.coloring
-            if found is not None or self.deadline.passed or int(run.status) != Status.MAX_STEPS:
-                break
-        self.sweeps += int(run.state.time) if run else 0
+    if not matrix.nnz or q <= 2:
+        # A graph is bipartite if its double cover keeps the two copies of each node apart.
+        parts = connected_components(block_array([[None, matrix], [matrix, None]]), directed=False)[1]
+        if matrix.nnz and (q == 1 or (parts[:n] == parts[n:]).any()):
+            return Found(None, np.inf, "exact")
+        return Found((parts[:n] > parts[n:]).astype(np.int32), 0, "exact")
+    coloring, peeled = np.full(n, FREE, np.int32), peel(matrix, q)
+    core = np.delete(np.arange(n), peeled)
+    found = _paint_core(matrix[core][:, core], q, method, search) if len(core) else Found(0, 0, "peeling")
+    if found.cost:
         return found
+    coloring[core] = found.answer
+    return found._replace(answer=extend(matrix, coloring, peeled))
 
-    def _walk(self, walk: ColorSearch, noise: float, moves: int) -> bool:
-        before = walk.steps
-        solved = walk.run(color_weights(noise), moves, self.deadline)
-        self.moves += walk.steps - before
-        return solved
+
+def _paint_core(core: Any, q: int, method: Method, search: Search) -> Found:
+    n, free = core.shape[0], np.full(core.shape[0], FREE, np.int8)
+    walk = color_search(core, q, free, search) if method in ("auto", "local") else None
+    guided = method != "local" and q <= MOST_COLORS["belief"]
+
+    def attempt(number: int) -> Iterator[Found]:
+        effort = 2 ** min(number, 8)
+        moves = max(2**19, 10 * n if guided else 300 * n) * effort // len(NOISES)
+        if walk and any(walk.run(color_weights(noise), moves) for noise in NOISES):
+            yield Found(walk.values, 0, "local")
+        if not guided or search.deadline.passed:
+            return
+        if method == "survey" or (method == "auto" and number % 3 == 2 and q <= 4 and n >= 5000):
+            pace = survey_pace(number // 3 if method == "auto" else number)
+            fixed = search.decimate(ColorSurveys.of(core, q), n, pace).fixed
+            yield from _reinforce(core, q, fixed, GROWTH_TIME, "survey", search)
+        else:
+            yield from _reinforce(core, q, free, GROWTH_TIME * effort, "belief", search)
+
+    return search.run(attempt)
+
+
+def survey_pace(number: int) -> Schedule:
+    """The first nodes break the symmetry between colors, which a large batch would do in rival ways."""
+    pace = SCHEDULES[min(number, len(SCHEDULES) - 1)]
+    return Schedule(min(pace.fraction, 0.003), 0.0, pace.tol, 60)
+
+
+def _reinforce(
+    core: Any, q: int, fixed: np.ndarray, growth_time: int, method: str, search: Search
+) -> Iterator[Found]:
+    """Reinforced beliefs. Whenever they leave few clashes, and fewer than before, local search tries."""
+    model, n = ColorBeliefs.of(core, q, fixed, search.rng), len(fixed)
+    iteration, few = _Geometric(model, 1 / growth_time, WEAKEST, goal=0, period=PERIOD), 20 + n / 500
+    looks = int(np.log(STRONGEST / WEAKEST) * growth_time / UPDATES_PER_FINISH)
+    for state in search.reinforce(iteration, looks * UPDATES_PER_FINISH, looks):
+        if int(state.cost) < few:
+            walk, few = color_search(core, q, np.asarray(state.best)[:n], search), int(state.cost)
+            if any(walk.run(color_weights(noise), min(moves, 100 * n)) for noise, moves in FINISHES):
+                yield Found(walk.values, 0, method)

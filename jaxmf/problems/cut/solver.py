@@ -1,6 +1,6 @@
 """Low-energy states of spin glasses, and large cuts, which are the same thing with J = −weight."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Literal, get_args
 
 import equinox as eqx
@@ -15,11 +15,11 @@ from jaxmf.graphs.adjacency import edge_slots, symmetric_matrix
 from jaxmf.graphs.network import as_network
 from jaxmf.graphs.padding import padded
 from jaxmf.numerics.checks import require_choice
-from jaxmf.numerics.keys import Seed, generator
+from jaxmf.numerics.keys import Seed
 from jaxmf.numerics.machine import require_memory
-from jaxmf.problems.checkers import cut_weight
 from jaxmf.problems.cut.anneal import Annealer
-from jaxmf.search.clock import Deadline, attempts_until, run_until
+from jaxmf.problems.cut.checker import cut_weight
+from jaxmf.search.attempts import Found, Search
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.status import ending
 from jaxmf.sparse.reinforcement import Reinforced
@@ -101,69 +101,54 @@ def low_energy_state(
         attempts: The most attempts, which get slower at first.
     """
     require_choice("method", method, get_args(Method))
-    deadline, rng = Deadline(time_limit), generator(seed)
+    search = Search(seed, time_limit, attempts)
     nodes, edges = as_network(_one_way(graph), np.size(h) if n is None and np.ndim(h) else n)
     require_memory("this graph", 100.0 * len(nodes) + 200.0 * len(edges))
     J, h = _numbers("J", J, len(edges), "edge"), _numbers("h", h, len(nodes), "node")
     matrix = symmetric_matrix(edges, J, len(nodes))
-    spins, steps, settled = np.where(h < 0, -1, 1).astype(np.int8), 0, True
+    spins = np.where(h < 0, -1, 1).astype(np.int8)
     if matrix.nnz:
         largest = np.abs(matrix.data).max()
         unit = largest * np.sqrt(
             np.sum((matrix.data / largest) ** 2) / np.count_nonzero(np.diff(matrix.indptr))
         )
-        spins, steps, settled = _search(matrix / unit, h / unit, method, rng, deadline, attempts)
+        spins = _lower(matrix / unit, h / unit, method, search)
     cut = cut_weight(edges, -J, spins)
     return LowState(
         spins=spins,
         nodes=nodes if isinstance(nodes, range) else tuple(nodes),
         energy=float(-J.sum() - 2 * cut - h @ spins),
         cut=cut,
-        **ending(Status.CONVERGED if settled else Status.MAX_STEPS, steps),
+        **ending(Status.CONVERGED if search.settled else Status.MAX_STEPS, search.updates),
     )
 
 
-def _search(
-    J: Any, h: np.ndarray, method: Method, rng: np.random.Generator, deadline: Deadline, attempts: int | None
-) -> tuple[np.ndarray, int, bool]:
-    """The best spins, the updates of the messages, and whether the gains had ceased."""
+def _lower(J: Any, h: np.ndarray, method: Method, search: Search) -> np.ndarray:
+    annealer, sweeps = Annealer(J, h, search), int(np.clip(2e6 / len(h), 500, 10_000))
 
-    def energy(spins: np.ndarray) -> float:
-        return -(J @ spins / 2 + h) @ spins
-
-    annealer, steps, idle = Annealer(J, h), 0, 0
-    sweeps = int(np.clip(2e6 / len(h), 500, 10_000))
-    best = annealer.run(rng.choice([-1, 1], len(h)), HOT, sweeps // 10, rng, deadline)
-    for attempt in attempts_until(deadline, attempts):
+    def attempt(number: int) -> Iterator[Found]:
         # On a small graph, more attempts find more than slower ones do.
-        effort, found = min(2**attempt, max(4, len(h) // 100)), []
+        effort = min(2**number, max(4, len(h) // 100))
         if method != "local":
-            spins, updates = _max_sum(J, h, FIRST_UPDATES * effort, rng, deadline)
-            found += [annealer.run(spins, T, sweeps * effort // 8, rng, deadline) for T in (WARM / 3, WARM)]
-            steps += updates
-        if method != "max-sum" and not deadline.passed:
-            found.append(annealer.run(best, HOT, sweeps * effort, rng, deadline))
-        spins = min(found, key=energy, default=best)
-        best, idle = (spins, 0) if energy(spins) < energy(best) - 1e-9 else (best, idle + 1)
-        if idle == PATIENCE and not deadline.passed:
-            return best, steps, True
-    return best, steps, False
+            spins = _max_sum(J, h, FIRST_UPDATES * effort, search)
+            yield from (annealer.run(spins, T, sweeps * effort // 8) for T in (WARM / 3, WARM))
+        if method != "max-sum":
+            yield annealer.run(search.best.answer, HOT, sweeps * effort)
+
+    first = annealer.run(search.rng.choice([-1, 1], len(h)), HOT, sweeps // 10)
+    return search.run(attempt, first, PATIENCE).answer
 
 
-def _max_sum(
-    J: Any, h: np.ndarray, updates: int, rng: np.random.Generator, deadline: Deadline
-) -> tuple[np.ndarray, int]:
+def _max_sum(J: Any, h: np.ndarray, updates: int, search: Search) -> np.ndarray:
     (slots, couplings), field = edge_slots(J), padded(2 * h).astype(np.float32)
     # A little noise in the fields breaks the ties of integer couplings.
-    field += rng.normal(0, NOISE, len(field)).astype(np.float32)
-    nudge = rng.normal(0, 1, len(field)).astype(np.float32)
+    field += search.rng.normal(0, NOISE, len(field)).astype(np.float32)
+    nudge = search.rng.normal(0, 1, len(field)).astype(np.float32)
     rule = Ising(jax.device_put(padded(couplings).astype(np.float32)))
     graph = FactorGraph((Factors(jax.device_put(padded(slots, len(field))), rule),), jax.device_put(field))
     model = SteeredGraph(graph, jax.device_put(nudge), DAMPING, maximize=True)
-    run = run_until(
-        Reinforced(model, STRONGEST / updates, period=PERIOD), deadline, max_steps=updates // PERIOD
-    )
-    return 2 * np.asarray(run.state.best)[: len(h)] - 1, int(run.state.time)
+    (state,) = search.reinforce(Reinforced(model, STRONGEST / updates, period=PERIOD), updates)
+    return 2 * np.asarray(state.best)[: len(h)] - 1
 
 
 def _one_way(graph: Any) -> Any:

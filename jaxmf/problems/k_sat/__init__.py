@@ -1,5 +1,5 @@
 """Satisfiability: a user's formula, and random k-SAT."""
 
-from jaxmf.problems.k_sat.solver import random_formula
+from jaxmf.problems.k_sat.ensemble import random_formula
 
 __all__ = ["random_formula"]

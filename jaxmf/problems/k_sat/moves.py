@@ -1,6 +1,7 @@
 """Focused search for clauses: flip a variable of a violated clause, favoring those that break few others.
 
-This is Balint and Schöning's probSAT.
+This is probSAT (Balint and Schöning, 2012). A flip that breaks b clauses has the weight (0.9 + b)^(−2.06) in
+3-SAT, and c^(−b) in longer clauses.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxmf.numerics.scalar import get, over_row, put, uniform
+from jaxmf.search.attempts import Search
 from jaxmf.search.focused import MOST_BREAKS, FocusedSearch, Moves, Walk, weight_of
 from jaxmf.sparse.formula import Formula, Incidence
 
@@ -54,19 +56,11 @@ class Flips(Moves):
         return Walk((put(values, code >> 1, code & 1), left), suspects, counter)
 
 
-class ClauseSearch(FocusedSearch):
-    """A search on a tidied formula without empty clauses, from `values`; those that are 0 start at random."""
-
-    def __init__(self, formula: Formula, values: np.ndarray, rng: np.random.Generator) -> None:
-        values = np.where(values == 0, 2 * rng.integers(2, size=formula.n) - 1, values)
-        support = formula.count(formula.truth(values) > 0)
-        super().__init__(Flips(formula.incidence), ((values > 0).astype(np.int8), support), support == 0, rng)
-        self._n = formula.n
-
-    @property
-    def values(self) -> np.ndarray:
-        """The current assignment, as ±1."""
-        return 2 * self.state[0][: self._n] - 1
+def clause_search(formula: Formula, values: np.ndarray, search: Search) -> FocusedSearch:
+    """A walk on a tidied formula without empty clauses, from values ±1; those that are 0 are drawn."""
+    values = np.where(values == 0, search.rng.integers(2, size=formula.n), values > 0).astype(np.int8)
+    support = formula.count(formula.truth(2 * values - 1) > 0)
+    return FocusedSearch(Flips(formula.incidence), (values, support), support == 0, search)
 
 
 def flip_weights(length: float, greed: float = 1.0) -> np.ndarray:

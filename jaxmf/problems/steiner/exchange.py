@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from jaxmf.problems.steiner.trees import Instance, Nodes, Tree
-from jaxmf.search.clock import Deadline
+from jaxmf.search.attempts import Search
 
 CACHED_DISTANCES = 2**24
 MOST_DROPPED = 4
@@ -30,20 +30,20 @@ class _Span(NamedTuple):
 class KeyExchange:
     """The search on one instance; it keeps the distances from the keys that it has met."""
 
-    def __init__(self, instance: Instance, rng: np.random.Generator) -> None:
-        self.instance, self.rng = instance, rng
+    def __init__(self, instance: Instance, search: Search) -> None:
+        self.instance, self.rng, self.deadline = instance, search.rng, search.deadline
         self._slot = np.full(instance.n, -1)
         self._rows, self._used = np.empty((0, instance.n)), 0
 
-    def improve(self, tree: Tree, moves: int, deadline: Deadline) -> Tree:
+    def improve(self, tree: Tree, moves: int) -> Tree:
         """The best tree found in this many moves."""
-        if deadline.passed:
+        if self.deadline.passed:
             return tree
-        best = current = self._grow(self._span(self.instance.keys(tree)), deadline)
+        best = current = self._grow(self._span(self.instance.keys(tree)))
         for _ in range(moves):
-            if deadline.passed:
+            if self.deadline.passed:
                 break
-            trial = self._move(current, deadline)
+            trial = self._move(current)
             slack = TEMPERATURE * sum(current.lengths) / len(current.keys) * self.rng.exponential()
             current = trial if trial.cost <= current.cost + slack else current
             best = current if current.cost <= best.cost else best
@@ -88,9 +88,9 @@ class KeyExchange:
         gains[span.keys] = -np.inf
         return gains
 
-    def _grow(self, span: _Span, deadline: Deadline, barred: Nodes | None = None) -> _Span:
+    def _grow(self, span: _Span, barred: Nodes | None = None) -> _Span:
         """Add keys while that gains; the first may not be one of `barred`."""
-        while not deadline.passed:
+        while not self.deadline.passed:
             gains, rounding = self._gains(span), 1e-12 * sum(span.lengths)
             if barred is not None:
                 gains[barred], barred = -np.inf, None
@@ -102,7 +102,7 @@ class KeyExchange:
         idle = (degrees <= 2) & (self.instance.prizes[span.keys] == 0)
         return self._span(span.keys[~idle]) if idle.any() and not idle.all() else span
 
-    def _move(self, span: _Span, deadline: Deadline) -> _Span:
+    def _move(self, span: _Span) -> _Span:
         keys, prizes = span.keys, self.instance.prizes
         slots = self._slots(keys)
         center = self._rows[slots[self.rng.integers(len(keys))]]
@@ -116,4 +116,4 @@ class KeyExchange:
             appeal = np.maximum(center - self.instance.optional, 0) * self.rng.exponential(size=len(center))
             appeal[span.keys] = np.inf
             keys = np.append(keys, appeal.argmin()) if appeal.min() < np.inf else keys
-        return self._grow(self._span(keys), deadline, dropped)
+        return self._grow(self._span(keys), dropped)

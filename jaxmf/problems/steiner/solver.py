@@ -1,4 +1,4 @@
-"""Steiner trees on users' graphs, and a check of the answer that shares no code with the search."""
+"""Steiner trees on users' graphs."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,9 +10,10 @@ from jaxmf.errors import InputError
 from jaxmf.graphs.network import Network, as_network
 from jaxmf.numerics.checks import require_whole
 from jaxmf.numerics.keys import Seed
-from jaxmf.problems.steiner.strategy import search
+from jaxmf.problems.steiner.checker import tree_fault
+from jaxmf.problems.steiner.strategy import cheapest_tree
 from jaxmf.problems.steiner.trees import Instance, adjacency
-from jaxmf.search.clock import Deadline
+from jaxmf.search.attempts import Search
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.status import ending
 
@@ -80,23 +81,23 @@ def steiner_tree(
         patience: Stop once this many rounds in a row have gained nothing.
         depth: The most edges from the root to a node in max-sum; by default it suits the first tree.
     """
-    deadline = Deadline(time_limit)
+    search = Search(seed, time_limit)
+    require_whole("patience", patience, 0)
     if depth is not None:
         require_whole("depth", depth, 1)
     problem = graph if isinstance(graph, SteinerProblem) else _from_networkx(graph, weight)
     problem = _with_prizes(problem, graph, terminals, prizes)
     (names, ends), weights = problem.network, problem.weights
 
-    prize, worth, rounds, timed_out = np.where(problem.prizes < np.inf, problem.prizes, 0), -np.inf, 0, False
+    prize, worth, timed_out = np.where(problem.prizes < np.inf, problem.prizes, 0), -np.inf, False
     for members, links in _components(problem):
-        if prize[members].sum() <= worth or (timed_out := worth > -np.inf and deadline.passed):
+        if prize[members].sum() <= worth or (timed_out := worth > -np.inf and search.deadline.passed):
             break
         instance = Instance(np.searchsorted(members, ends[links]), weights[links], problem.prizes[members])
-        tree, begun, timed_out = search(instance, deadline, seed, patience, depth)
-        rounds += begun
+        tree = cheapest_tree(instance, search, patience, depth)
         if (gain := prize[members].sum() - tree.cost) > worth:
             nodes, edges, worth = members[tree.nodes], np.sort(links[instance.source[tree.edges]]), gain
-    if fault := tree_fault(problem, nodes, edges):
+    if fault := tree_fault(ends[edges], problem.prizes, nodes):
         raise RuntimeError(f"the search returned no valid tree: {fault}")
     total, forgone = float(weights[edges].sum()), float(np.delete(problem.prizes, nodes).sum())
     pairs = [(names[u], names[v]) for u, v in ends[edges].tolist()]
@@ -106,30 +107,8 @@ def steiner_tree(
         cost=total + forgone,
         weight=total,
         forgone=forgone,
-        **ending(Status.MAX_STEPS if timed_out else Status.CONVERGED, rounds),
+        **ending(Status.MAX_STEPS if timed_out or not search.settled else Status.CONVERGED, search.begun),
     )
-
-
-def tree_fault(problem: SteinerProblem, nodes: np.ndarray, edges: np.ndarray) -> str | None:
-    """Why these nodes and edges, given by position, are not a tree that holds the terminals; else None."""
-    leader = {node: node for node in nodes.tolist()}
-
-    def find(node: int) -> int:
-        while leader[node] != node:
-            leader[node] = leader[leader[node]]
-            node = leader[node]
-        return node
-
-    for u, v in problem.network.edges[edges].tolist():
-        if u not in leader or v not in leader:
-            return "an edge leaves the tree's nodes"
-        if find(u) == find(v):
-            return "it has a cycle"
-        leader[find(u)] = find(v)
-    if len(edges) != len(leader) - 1:
-        return "it is not connected"
-    missing = np.isinf(np.delete(problem.prizes, nodes)).any()
-    return "a terminal is missing" if missing else None
 
 
 def _amounts(values: Sequence[Any], what: str, owners: Iterable[Any]) -> np.ndarray:

@@ -1,20 +1,17 @@
 """The search for a cheap tree: rounds of reinforced max-sum, each finished by local search."""
 
-import dataclasses
+import functools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import jax
 import numpy as np
 from scipy.sparse import csgraph
 
 from jaxmf.graphs.padding import padded
-from jaxmf.numerics.arrays import as_float
-from jaxmf.numerics.keys import Seed, generator
 from jaxmf.problems.steiner.exchange import KeyExchange
 from jaxmf.problems.steiner.max_sum import TERMINAL_PRIZE, BoundedTree
 from jaxmf.problems.steiner.trees import Instance, Nodes, Tree, adjacency, spanning_forest
-from jaxmf.search.clock import Deadline, run_until
+from jaxmf.search.attempts import Found, Search
 from jaxmf.sparse.reinforcement import Reinforced
 
 MOST_DEPTH, MOST_MESSAGES, LEAST_EDGES = 64, 2**23, 768
@@ -26,51 +23,34 @@ MOVES_PER_KEY = 3
 MOST_DISTANCES, WINDOW_KEYS, WINDOW_NODES = 2**18, 60, 1500
 
 
-class Found(NamedTuple):
-    """The best tree, the rounds that were begun, and whether the time limit ended them."""
-
-    tree: Tree
-    rounds: int
-    timed_out: bool
-
-
 def _cost(tree: Tree) -> float:
     return tree.cost
 
 
-def search(instance: Instance, deadline: Deadline, seed: Seed, patience: int, depth: int | None) -> Found:
+def cheapest_tree(instance: Instance, search: Search, patience: int, depth: int | None) -> Tree:
     """Go on until `patience` rounds in a row have gained nothing. Terminals must be in one component."""
-    rng = generator(seed)
     prized = np.flatnonzero(instance.prizes > 0)
-    best = instance.connect(prized)
+    first = instance.connect(prized)
     path_or_spanning = len(prized) == len(instance.terminals) and len(prized) in (1, 2, instance.n)
     if path_or_spanning or len(spanning_forest(instance.ends, instance.n)) == len(instance.ends):
-        return Found(best, 0, False)
+        return first
     if len(instance.terminals):
-        best = min(best, instance.connect(instance.terminals), key=_cost)
-    local = LocalSearch(instance, rng, deadline)
-    best = local.improve(best, 0)
-    guide, rounds, idle = None, 0, 0
-    while idle < patience and not deadline.passed:
-        guide = guide or Guide(instance, best, depth, rng)
-        proposal = (
-            min(guide.proposals(rounds, deadline), key=_cost, default=best)
-            if guide.fits
-            else _restart(instance, rng)
-        )
+        first = min(first, instance.connect(instance.terminals), key=_cost)
+    local = LocalSearch(instance, search)
+    first = local.improve(first, 0)
+    guide = functools.cache(lambda: Guide(instance, first, depth, search))
+
+    def attempt(number: int) -> Iterator[Found]:
+        best = search.best.answer
+        proposal = min(guide().proposals(number), key=_cost, default=best)
         # The proposal is searched apart from the best tree, since it may lie in a deeper valley.
-        found = local.improve(proposal, MOVES_PER_KEY if local.whole(proposal) else 0)
-        if rounds % 2 == 0 or not local.whole(best):
-            found = min(found, local.improve(min(best, found, key=_cost), MOVES_PER_KEY), key=_cost)
-        rounds, idle = rounds + 1, 0 if found.cost < best.cost * (1 - 1e-12) else idle + 1
-        best = min(found, best, key=_cost)
-    return Found(best, rounds, deadline.passed)
+        tree = local.improve(proposal, MOVES_PER_KEY if local.whole(proposal) else 0)
+        yield Found(tree, tree.cost)
+        if number % 2 == 0 or not local.whole(best):
+            tree = local.improve(min(best, tree, key=_cost), MOVES_PER_KEY)
+            yield Found(tree, tree.cost)
 
-
-def _restart(instance: Instance, rng: np.random.Generator) -> Tree:
-    """A tree through random nodes, for instances that are too deep or too large for max-sum."""
-    prized = np.flatnonzero(instance.prizes > 0)
-    return instance.connect(np.append(prized, rng.integers(instance.n, size=len(prized) // 2)))
+    return search.run(attempt, Found(first, first.cost), patience).answer
 
 
 class Guide:
@@ -80,8 +60,8 @@ class Guide:
         fits: Whether that depth and size are within the limits.
     """
 
-    def __init__(self, instance: Instance, tree: Tree, depth: int | None, rng: np.random.Generator) -> None:
-        self.instance, self.rng = instance, rng
+    def __init__(self, instance: Instance, tree: Tree, depth: int | None, search: Search) -> None:
+        self.instance, self.search, self.rng = instance, search, search.rng
         distance, _, source = instance.nearest(np.flatnonzero(instance.prizes > 0))
         # An edge that is longer than every link, and than the way from each end to a terminal, has a detour.
         reach = np.maximum(distance[instance.ends].max(1), instance.links(distance, source)[1].max(initial=0))
@@ -102,21 +82,21 @@ class Guide:
             depth or self.depth <= MOST_DEPTH
         )
 
-    def proposals(self, number: int, deadline: Deadline) -> Iterator[Tree]:
-        """Valid trees on the nodes that one run favors as it goes, until its choice has frozen."""
-        rate = RATES[number % len(RATES)]
-        iteration = Reinforced(
-            self._model(NOISES[number % len(NOISES)]), as_float(rate), period=UPDATES_PER_LOOK
-        )
-        run, before = None, None
-        for _ in range(int(1 / rate / UPDATES_PER_LOOK)):
-            if deadline.passed:
-                return
-            run = run_until(iteration, deadline, max_steps=1, run=run)
-            inside = np.flatnonzero(np.asarray(run.state.messages.inside)[: self.instance.n])
-            if not np.array_equal(inside, before):  # type: ignore[arg-type]
+    def proposals(self, number: int) -> Iterator[Tree]:
+        """Valid trees on the nodes that one run favors until it freezes, or on random ones if none fits."""
+        if not self.fits:
+            prized = np.flatnonzero(self.instance.prizes > 0)
+            yield self.instance.connect(
+                np.append(prized, self.rng.integers(self.instance.n, size=len(prized) // 2))
+            )
+            return
+        rate, before = RATES[number % len(RATES)], np.array([-1])
+        iteration = Reinforced(self._model(NOISES[number % len(NOISES)]), rate, period=UPDATES_PER_LOOK)
+        for state in self.search.reinforce(iteration, 1 / rate, int(1 / rate / UPDATES_PER_LOOK)):
+            inside = np.flatnonzero(np.asarray(state.messages.inside)[: self.instance.n])
+            if not np.array_equal(inside, before):
                 yield self.instance.connect(before := inside)
-            elif run.state.unchanged >= 2:
+            elif state.unchanged >= 2:
                 return
 
     def _model(self, noise: float) -> BoundedTree:
@@ -134,16 +114,11 @@ class Guide:
         return BoundedTree(ends, weights, prizes, root, damping, self.depth)
 
 
-@dataclasses.dataclass
 class LocalSearch:
     """`KeyExchange` on the whole of a small instance, or on windows of a large one."""
 
-    instance: Instance
-    rng: np.random.Generator
-    deadline: Deadline
-
-    def __post_init__(self) -> None:
-        self._exchange = KeyExchange(self.instance, self.rng)
+    def __init__(self, instance: Instance, search: Search) -> None:
+        self.instance, self.search, self._exchange = instance, search, KeyExchange(instance, search)
 
     def whole(self, tree: Tree) -> bool:
         """Whether this tree is searched in one piece."""
@@ -154,12 +129,10 @@ class LocalSearch:
         """A tree that costs no more."""
         keys = self.instance.keys(tree)
         if self.whole(tree):
-            return self._exchange.improve(
-                tree, moves_per_key * int(np.clip(len(keys), 20, 70)), self.deadline
-            )
+            return self._exchange.improve(tree, moves_per_key * int(np.clip(len(keys), 20, 70)))
         covered = np.zeros(self.instance.n, bool)
-        for key in self.rng.permutation(keys):
-            if self.deadline.passed:
+        for key in self.search.rng.permutation(keys):
+            if self.search.deadline.passed:
                 break
             if not covered[key]:
                 center = tree.nodes[np.searchsorted(tree.nodes, key) % len(tree.nodes)]
@@ -192,5 +165,5 @@ class LocalSearch:
         kept = (ends[:, 0] >= 0) & (ends[:, 1] >= 0)
         small = Instance(ends[kept], instance.weights[kept], prizes)
         first = small.trim(np.isin(np.arange(small.n), place[tree.nodes]))
-        found = KeyExchange(small, self.rng).improve(first, moves_per_key * WINDOW_KEYS // 3, self.deadline)
+        found = KeyExchange(small, self.search).improve(first, moves_per_key * WINDOW_KEYS // 3)
         return instance.trim(np.isin(place, found.nodes))

@@ -1,0 +1,54 @@
+"""Colorings of random graphs against their degree."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from jaxmf.graphs import random_factors
+from jaxmf.problems.coloring.solver import color, memory_for
+from jaxmf.problems.coloring.strategy import MOST_COLORS, Method
+from jaxmf.problems.search_sweep import ATTEMPTS, SearchProblem
+from jaxmf.sweeps import Cell, Parameter
+
+
+class RandomColoring(SearchProblem):
+    """Colorings of Erdős–Rényi graphs."""
+
+    name = "coloring"
+    parameters = {
+        "degree": Parameter(4.0, "mean degree $c$", low=0),
+        "n": Parameter(5000, "nodes $N$", low=10),
+        "colors": Parameter(3, "colors $q$", low=2, high=MOST_COLORS["belief"]),
+        "method": Parameter("belief", choices=get_args(Method)),
+        "attempts": ATTEMPTS,
+    }
+
+    def instance(self, key: PRNGKeyArray, cell: Cell) -> Mapping[str, Any]:
+        n, m = cell["n"], round(cell["n"] * cell["degree"] / 2)
+        edges = np.asarray(random_factors(key, n, 1 << m.bit_length(), 2))[:m]
+        options = {"method": cell["method"], "seed": key, "time_limit": None, "attempts": cell["attempts"]}
+        result = color(edges, cell["colors"], n=n, **options)
+        return {**self.outcome(result), "moves": np.float64(result.moves)}
+
+    def memory(self, cell: Cell) -> float:
+        return memory_for(cell["n"], cell["n"] * cell["degree"] / 2, cell["colors"])
+
+    def thresholds(self, axis: str, cell: Cell) -> Mapping[str, Any]:
+        return _threshold(cell["colors"]) if axis == "degree" else {}
+
+
+@functools.cache
+def _threshold(q: int) -> Mapping[str, float]:
+    from jaxmf.theory.surveys import MOST, coloring_threshold
+
+    if q > MOST:
+        return {}
+    found = 1.0 if q == 2 else coloring_threshold(jax.random.key(0), q, size=4096, steps=100).value
+    return {"threshold $c_s$": found}
+
+
+PROBLEM = RandomColoring()

@@ -1,0 +1,53 @@
+"""Random k-SAT against its density."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, get_args
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from jaxmf.problems.k_sat.ensemble import random_formula
+from jaxmf.problems.k_sat.solver import BYTES_PER_LITERAL, solve_sat
+from jaxmf.problems.k_sat.strategy import Method
+from jaxmf.problems.search_sweep import ATTEMPTS, SearchProblem
+from jaxmf.sweeps import Cell, Parameter
+
+
+class KSat(SearchProblem):
+    """Random k-SAT."""
+
+    name = "k-sat"
+    parameters = {
+        "alpha": Parameter(4.0, r"clauses per variable $\alpha$", low=0),
+        "n": Parameter(5000, "variables $N$", low=10),
+        "k": Parameter(3, "clause length $K$", low=2, high=10),
+        "method": Parameter("survey", choices=get_args(Method)),
+        "attempts": ATTEMPTS,
+    }
+
+    def instance(self, key: PRNGKeyArray, cell: Cell) -> Mapping[str, Any]:
+        formula = random_formula(key, cell["n"], cell["alpha"], cell["k"])
+        result = solve_sat(
+            formula, method=cell["method"], seed=key, time_limit=None, attempts=cell["attempts"]
+        )
+        return {**self.outcome(result), "flips": np.float64(result.flips)}
+
+    def memory(self, cell: Cell) -> float:
+        return BYTES_PER_LITERAL * cell["n"] * (cell["alpha"] * cell["k"] + 1)
+
+    def thresholds(self, axis: str, cell: Cell) -> Mapping[str, Any]:
+        return _threshold(cell["k"]) if axis == "alpha" else {}
+
+
+@functools.cache
+def _threshold(k: int) -> Mapping[str, float]:
+    from jaxmf.theory.surveys import MOST, sat_threshold
+
+    if k > MOST:
+        return {}
+    return {r"threshold $\alpha_s$": 1.0 if k == 2 else sat_threshold(jax.random.key(0), k, steps=400).value}
+
+
+PROBLEM = KSat()
