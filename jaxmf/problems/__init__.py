@@ -13,6 +13,7 @@ SWEEPS = {
     "spin-glass": "spin_glass.sweep",
     "ldpc": "ldpc.sweep",
     "k-sat": "k_sat.sweep",
+    "xorsat": "xorsat.sweep",
     "coloring": "coloring.sweep",
     "perceptron": "perceptron.sweep",
     "block-model": "block_model.sweep",

@@ -1,0 +1,32 @@
+"""`jaxmf xorsat`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jaxmf.cli.common import Json, blaming, finish
+
+File = Annotated[Path, typer.Argument(help="A DIMACS CNF file: each clause needs an odd number of truths.")]
+
+
+def command(equations: File, as_json: Json = False) -> None:
+    """Solve parity equations exactly. Exit status 10: satisfied; 20: proven contradictory."""
+    import numpy as np
+
+    from jaxmf.io.dimacs import read_cnf
+    from jaxmf.problems.xorsat.checker import broken_equations
+    from jaxmf.problems.xorsat.solver import eliminate
+
+    given = read_cnf(equations)
+    rows = np.repeat(np.arange(len(given)), given.lengths)
+    system = rows, abs(given.literals) - 1, 1 - given.count(given.literals < 0) % 2
+    with blaming(equations):
+        bits, solvable, rank = eliminate(*system, given.n)
+    if not solvable:
+        finish({"status": "unsatisfiable", "assignment": None, "rank": rank}, "s UNSATISFIABLE", as_json, 20)
+    if broken_equations(*system, bits):
+        raise RuntimeError("the answer failed its check")
+    found = (2 * np.asarray(bits) - 1) * np.arange(1, given.n + 1)
+    text = " ".join(["s SATISFIABLE\nv", *map(str, found), "0"])
+    finish({"status": "satisfiable", "assignment": found, "rank": rank}, text, as_json, 10)
