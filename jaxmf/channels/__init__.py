@@ -3,6 +3,7 @@
 from jaxmf.channels.base import Channel, Score
 from jaxmf.channels.binary import Logistic, Probit, Sign
 from jaxmf.channels.gaussian import Gaussian, Outliers
+from jaxmf.channels.loss import Loss
 from jaxmf.channels.magnitude import Abs
 from jaxmf.channels.poisson import Poisson
 from jaxmf.channels.quantized import Quantized
@@ -12,6 +13,7 @@ __all__ = [
     "Channel",
     "Gaussian",
     "Logistic",
+    "Loss",
     "Outliers",
     "Poisson",
     "Probit",

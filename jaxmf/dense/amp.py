@@ -121,8 +121,7 @@ class DampedAmp(Regulated[DampedState]):
         return DampedState(mean, var, g, mean, self.throttled(throttle, state.anchor, mean, var), *learned)
 
     def residual(self, old: DampedState, new: DampedState) -> Array:
-        # The damping of g shortened the move by the rate, which must not pass for convergence.
-        return self.learner.residual(old.anchor, old.var, new.mean, new.var) / old.throttle.rate
+        return self.settled(old, new, old.anchor, (old.g, new.g))
 
     def relax(self, old: DampedState, new: DampedState) -> DampedState:
         damped = blend(old, new, self.weight(new.throttle))
@@ -172,7 +171,7 @@ def amp(
         channel: The distribution of each measurement given its entry of F x.
         learn: Learn the parameters of both by EM, starting from the given ones.
         freeze: Parameters that EM leaves alone, such as `"prior.mean"` or `"channel"`.
-        max_steps: The most steps to take: by default 300, or 3000 on a seeded matrix.
+        max_steps: The most steps to take: by default 300, or 2000 with a penalty, or 3000 on a seeded matrix.
         tol: Stop once a step changes the estimate by at most this fraction of its norm.
         damping: The weight of the old messages in a step.
         adaptive: Raise the damping whenever the estimate oscillates.
@@ -183,10 +182,11 @@ def amp(
     Returns:
         The posterior mean and variance of each entry, the learned model, and how the run ended.
     """
-    max_steps = getattr(F, "usual_steps", Operator.usual_steps) if max_steps is None else max_steps
     loop = {"max_steps": max_steps, "tol": tol, "adjoint": adjoint, "record": record}
     options = {"learn": learn, "freeze": freeze, "damping": damping, "adaptive": adaptive}
-    return run_checked(_amp, F, y, prior, channel, init=init, loop=loop, **options)
+    return run_checked(
+        _amp, F, y, prior, channel, getattr(F, "usual_steps", 0), init=init, loop=loop, **options
+    )
 
 
 def _amp(

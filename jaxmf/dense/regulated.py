@@ -13,13 +13,18 @@ from jaxmf.channels import Channel
 from jaxmf.dense.damping import Throttle
 from jaxmf.dense.em import Learner, Values
 from jaxmf.dense.measurements import Estimate, run_solver
-from jaxmf.numerics.arrays import as_float, inner
+from jaxmf.dense.verdict import is_minimizer, verdict
+from jaxmf.numerics.arrays import as_float, inner, relative_change
 from jaxmf.numerics.checks import require_damping
 from jaxmf.numerics.parameters import assign
+from jaxmf.operators import Operator
 from jaxmf.priors import Prior
 from jaxmf.solve import Run
 from jaxmf.solve.adjoint import Singular
 from jaxmf.solve.driver import State
+
+# The default step limit with a penalty. Kinks and weak penalties take more steps than a posterior does.
+MINIMIZER_STEPS = 2000
 
 
 class Regulated(Singular[State]):
@@ -59,6 +64,15 @@ class Regulated(Singular[State]):
         rate, first = jax.lax.stop_gradient((throttle.rate, 1 - self.damping))
         return 1 - rate * ((1 - self.damping) / first)
 
+    def settled(self, old: Any, new: Any, start: Array, duals: tuple[Array, Array]) -> Array:
+        """The residual of a step from the mean `start`; `duals` are what the prior read before and after."""
+        change = self.learner.residual(start, old.var, new.mean, new.var)
+        if is_minimizer(self.plain.prior):
+            # Kinks can hold every entry still while the pull on them keeps growing.
+            change = jnp.where(change == 0, relative_change(*duals), change)
+        # Damping shortened the move by the rate, which must not pass for convergence.
+        return change / old.throttle.rate
+
     def smoothed(self, state: Any, tol: ArrayLike) -> tuple["Regulated[State]", Array]:
         """If x came out exact, a noise well above its error. That gives least squares on the support."""
         y, (mean, var) = self.plain.y, state[:2]
@@ -71,13 +85,23 @@ class Regulated(Singular[State]):
         """The result of a finished run."""
         final = self.model(run.state)
         fields = {"prior": final.prior, "channel": final.channel, "g": g, "history": history}
+        run = run._replace(status=verdict(final, run.state.mean, run.state.var, run.status))
         return Estimate(mean=run.state.mean, var=run.state.var, **fields, **run.outcome())
 
 
 def run_checked(
-    solver: Callable[..., Estimate], F: Any, y: ArrayLike, prior: Prior, channel: Channel, **options: Any
+    solver: Callable[..., Estimate],
+    F: Any,
+    y: ArrayLike,
+    prior: Prior,
+    channel: Channel,
+    least_steps: int = 0,
+    **options: Any,
 ) -> Estimate:
     """`run_solver`, after the checks that need concrete values."""
+    if options["loop"]["max_steps"] is None:
+        usual = MINIMIZER_STEPS if is_minimizer(prior) else Operator.usual_steps
+        options["loop"]["max_steps"] = max(usual, least_steps)
     require_damping(options["damping"])
     y = as_float(y)
     # The base class only asks for finite values, which `run_solver` looks into if the run fails.

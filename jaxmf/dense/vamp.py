@@ -28,6 +28,7 @@ from jaxmf.dense.linear_stage import Cavity, Diagonalized, Stage, Tight, can_dec
 from jaxmf.dense.measurements import Estimate, rounding
 from jaxmf.dense.regulated import Regulated, run_checked
 from jaxmf.dense.start import first_estimate
+from jaxmf.dense.verdict import is_minimizer
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import abs2, average, cast
 from jaxmf.operators import Decomposed, Dense, Operator
@@ -66,7 +67,7 @@ class Vamp(eqx.Module):
     def cavity(self, state: VampState) -> tuple[Cavity, tuple[Array, Array, Array]]:
         """The linear stage's answer, and the (y, ω, V) that it shows the channel."""
         target, noise = state.measured or (self.y, self.channel.white_noise())
-        assert noise is not None
+        noise = jnp.asarray(noise, state.var.dtype)
         floor = rounding(noise) * self.stage.row_average(abs2(target))
         floor = jnp.where(floor + noise > 0, floor, rounding(noise))
         cavity = self.stage(state.r, state.v, target, noise + floor, state.warm)
@@ -78,6 +79,9 @@ class Vamp(eqx.Module):
         """The first line: mean, var, r and v."""
         _, mean, var = self.prior.tilt(a, b)
         pooled = self.pooled(mean, var)
+        if is_minimizer(self.prior):
+            # With every entry on a kink, a variance of zero would freeze the linear stage.
+            pooled = jnp.where((a > 0) & (average(var) == 0), 0.5 / len(b) / jnp.where(a > 0, a, 1), pooled)
         v = pooled / jnp.maximum(1 - a * pooled, LEAST_SHARE)
         return mean, var, mean + v * (a * mean - b), v
 
@@ -117,8 +121,7 @@ class DampedVamp(Regulated[VampState]):
         return VampState(mean, var, r, v, measured, cavity.warm, throttle, *learned)
 
     def residual(self, old: VampState, new: VampState) -> Array:
-        # The damping of the last step shortened this move by the rate, which must not pass for convergence.
-        return self.learner.residual(old.mean, old.var, new.mean, new.var) / old.throttle.rate
+        return self.settled(old, new, old.mean, (old.r - old.mean, new.r - new.mean))
 
     def relax(self, old: VampState, new: VampState) -> VampState:
         damped = blend(old, new, self.weight(new.throttle))
@@ -153,7 +156,7 @@ def vamp(
     *,
     learn: bool = False,
     freeze: str | Sequence[str] = (),
-    max_steps: int = 300,
+    max_steps: int | None = None,
     tol: float = 1e-6,
     damping: float = 0.0,
     adaptive: bool = True,

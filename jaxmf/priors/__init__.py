@@ -13,6 +13,7 @@ from jaxmf.priors.gaussian import Gaussian, GaussianMixture
 from jaxmf.priors.grouped import Grouped
 from jaxmf.priors.half_line import Laplace, NonNegative
 from jaxmf.priors.local import LocalGaussian
+from jaxmf.priors.penalty import Penalty
 
 __all__ = [
     "FIXED",
@@ -35,6 +36,7 @@ __all__ = [
     "LocalGaussian",
     "Moments",
     "NonNegative",
+    "Penalty",
     "Prior",
     "parameter",
 ]

@@ -18,6 +18,7 @@ class Status(enum.IntEnum):
     CONTRADICTION = 4
     UNVERIFIED = 5
     GAVE_UP = 6
+    UNBOUNDED = 7
 
     @property
     def message(self) -> str:
@@ -33,6 +34,7 @@ _MESSAGES = {
     Status.CONTRADICTION: "the constraints contradict each other",
     Status.UNVERIFIED: "stopped at an answer that failed its check",
     Status.GAVE_UP: "the search gave up; a solution may still exist",
+    Status.UNBOUNDED: "no minimizer exists: the loss falls for ever, as on separable data; add a penalty",
 }
 
 
