@@ -10,7 +10,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxmf.graphs import FactorGraph, Messages
 from jaxmf.numerics.logs import top_to_zero
@@ -106,7 +106,7 @@ class SteeredGraph(Steerable[Steered]):
 
     graph: FactorGraph
     nudge: Float[Array, "n *q"]
-    damping: float = eqx.field(static=True, default=0.0)
+    damping: ArrayLike = 0.0
     maximize: bool = eqx.field(static=True, default=False)
 
     def init(self) -> Steered:

@@ -22,6 +22,36 @@ def test_a_small_glass_reaches_its_ground_state_at_any_scale(method, scale):
     assert result.spins.tolist() == states[energies.argmin()].tolist()
 
 
+@pytest.mark.parametrize("decades", [0, 4, 60])
+def test_a_graph_without_frustration_is_cut_whole(decades):
+    edges = np.concatenate([jaxmf.graphs.grid(20, 30), 600 + np.c_[np.arange(199), np.arange(1, 200)]])
+    weights = 10 ** np.random.default_rng(0).uniform(0, decades, len(edges))
+    result = maxcut(edges, weights)
+    assert result.converged and (result.spins[edges].prod(1) < 0).all()
+
+
+@pytest.mark.parametrize(("decades", "seed"), [(1, 0), (4, 1), (12, 2)])
+def test_a_frustrated_strip_reaches_its_ground_state_under_any_scale_order_and_labels(decades, seed):
+    """A strip of triangles is solved exactly by a transfer matrix over its last two spins."""
+    rng, n = np.random.default_rng(seed), 150
+    edges = np.concatenate([np.c_[np.arange(n - d), np.arange(d, n)] for d in (1, 2)])
+    J, h = (rng.choice([-1, 1], m) * 10 ** rng.uniform(0, decades, m) for m in (len(edges), n))
+    h, s = h * (rng.random(n) < 0.1), np.array([-1, 1])
+    a, b, c = np.meshgrid(s, s, s, indexing="ij")
+
+    def loss(strength, product):
+        return abs(strength) * (strength * product < 0)
+
+    least = (loss(h[0], a) + loss(h[1], b) + loss(J[0], a * b))[..., 0]
+    for i in range(2, n):
+        least = (least[..., None] + loss(J[i - 1], b * c) + loss(J[n + i - 3], a * c) + loss(h[i], c)).min(0)
+    label, order, scale = rng.permutation(n), rng.permutation(len(edges)), 10 ** rng.uniform(-30, 30)
+    moved = (rng.permuted(label[edges], axis=1)[order], scale * J[order], scale * h[np.argsort(label)])
+    spins = low_energy_state(*moved, method="local", time_limit=None).spins[label]
+    found = loss(J, spins[edges].prod(1)).sum() + loss(h, spins).sum()
+    assert found == pytest.approx(least.min(), rel=1e-11)
+
+
 def test_every_form_of_a_graph_gives_the_same_cut():
     edges, weights = [(0, 1), (1, 2), (2, 0), (2, 3), (3, 3)], [1, 2, 4, -5, 9]
     graph = nx.Graph([(a, b, {"weight": w}) for (a, b), w in zip(edges, weights, strict=True)])

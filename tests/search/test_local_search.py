@@ -9,6 +9,7 @@ from jaxmf.graphs.adjacency import Adjacency, symmetric_matrix
 from jaxmf.numerics.scalar import LEAST_LENGTH
 from jaxmf.problems.coloring import moves as colors
 from jaxmf.problems.cut import anneal
+from jaxmf.problems.cut.clusters import Glass
 from jaxmf.problems.k_sat import random_formula
 from jaxmf.problems.k_sat.moves import Flips, clause_search, flip_weights
 from jaxmf.search import focused
@@ -41,7 +42,7 @@ def test_peeling_leaves_the_core_that_networkx_finds():
 def test_annealing_ends_where_no_flip_gains():
     rng, edges = np.random.default_rng(0), np.asarray(erdos_renyi(jax.random.key(0), 500, 4.0))
     J, h = symmetric_matrix(edges, rng.normal(size=len(edges)), 500), rng.normal(size=500)
-    spins = anneal.Annealer(J, h, Search(rng, None)).run(np.ones(500), 1.0, 50).answer
+    spins = anneal.Annealer(Glass(J, h), Search(rng, None)).run(np.ones(500), 1.0, 50)
     assert (spins * (J @ spins + h) > -1e-4).all()
 
 

@@ -6,12 +6,11 @@ from typing import Any, Literal
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from scipy.sparse import block_array
-from scipy.sparse.csgraph import connected_components
 
 from jaxmf.problems.coloring.messages import ColorBeliefs, ColorSurveys
 from jaxmf.problems.coloring.moves import color_search, color_weights, extend, peel
 from jaxmf.search.attempts import Found, Search
+from jaxmf.search.sides import two_sides
 from jaxmf.sparse.decimation import FREE, SCHEDULES, Schedule
 from jaxmf.sparse.reinforcement import Reinforced
 
@@ -38,12 +37,11 @@ class _Geometric(Reinforced):
 def paint(matrix: Any, q: int, method: Method, search: Search) -> Found:
     """A coloring of the graph with this symmetric CSR matrix."""
     n = matrix.shape[0]
-    if not matrix.nnz or q <= 2:
-        # A graph is bipartite if its double cover keeps the two copies of each node apart.
-        parts = connected_components(block_array([[None, matrix], [matrix, None]]), directed=False)[1]
-        if matrix.nnz and (q == 1 or (parts[:n] == parts[n:]).any()):
-            return Found(None, np.inf, "exact")
-        return Found((parts[:n] > parts[n:]).astype(np.int32), 0, "exact")
+    if not matrix.nnz:
+        return Found(np.zeros(n, np.int32), 0, "exact")
+    if q <= 2:
+        sides = two_sides(None, matrix) if q == 2 else None
+        return Found(sides, np.inf if sides is None else 0, "exact")
     coloring, peeled = np.full(n, FREE, np.int32), peel(matrix, q)
     core = np.delete(np.arange(n), peeled)
     found = _paint_core(matrix[core][:, core], q, method, search) if len(core) else Found(0, 0, "peeling")

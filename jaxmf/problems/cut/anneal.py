@@ -9,7 +9,8 @@ from jaxtyping import Array
 
 from jaxmf.graphs.adjacency import Adjacency
 from jaxmf.numerics.scalar import get, on_host, one_kernel, over_row, put, uniform
-from jaxmf.search.attempts import Found, Search
+from jaxmf.problems.cut.clusters import Glass
+from jaxmf.search.attempts import Search
 
 QUENCH_SWEEPS = 10
 # Each sweep reads this many exponential draws in a ring, from a random place: far cheaper than fresh ones.
@@ -17,18 +18,17 @@ DRAWS = 2**15
 
 
 class Annealer:
-    """Lowers E = −½ sᵀ J s − h · s, where J is a symmetric CSR matrix."""
+    """Lowers the energy of a normalized glass."""
 
-    def __init__(self, J: Any, h: np.ndarray, search: Search) -> None:
-        self._J, self._h, self._search = J, h, search
-        self._model = on_host((Adjacency.of(J), J.data.astype(np.float32), np.int32(len(h))))
+    def __init__(self, glass: Glass, search: Search) -> None:
+        self._glass, self._search = glass, search
+        self._model = on_host(
+            (Adjacency.of(glass.J), glass.J.data.astype(np.float32), np.int32(len(glass.h)))
+        )
 
-    def run(self, spins: np.ndarray, temperature: float, sweeps: int) -> Found:
-        """Cool linearly to zero by Metropolis sweeps, or until the deadline; then descend.
-
-        The cost is the energy above that of satisfying every coupling and field.
-        """
-        J, h, rng = self._J, self._h, self._search.rng
+    def run(self, spins: np.ndarray, temperature: float, sweeps: int) -> np.ndarray:
+        """Cool linearly to zero by Metropolis sweeps, or until the deadline; then descend."""
+        (J, h), rng = self._glass, self._search.rng
         fields = (J @ spins + h).astype(np.float32)
         state = on_host((spins.astype(np.float32), fields, rng.integers(2**32, dtype=np.uint32), np.int32(0)))
         draws = on_host(rng.standard_exponential(DRAWS, np.float32))
@@ -38,9 +38,7 @@ class Annealer:
             return jax.block_until_ready(state), False
 
         state = self._search.deadline.in_slices(work, state, sweeps, max(1, 10**6 // len(spins)))
-        spins = np.asarray(work(state, QUENCH_SWEEPS, 0.0)[0][0])[: len(spins)].astype(np.int8)
-        frustrated = J.data * np.repeat(spins, np.diff(J.indptr)) * spins[J.indices]
-        return Found(spins, -np.minimum(frustrated, 0).sum() - 2 * np.minimum(h * spins, 0).sum())
+        return np.asarray(work(state, QUENCH_SWEEPS, 0.0)[0][0])[: len(spins)].astype(np.int8)
 
 
 @one_kernel

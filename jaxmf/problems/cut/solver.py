@@ -1,45 +1,32 @@
 """Low-energy states of spin glasses, and large cuts, which are the same thing with J = −weight."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, Literal, get_args
+from collections.abc import Hashable, Sequence
+from typing import Any, get_args
 
 import equinox as eqx
-import jax
 import numpy as np
 from jaxtyping import ArrayLike
 from scipy.sparse import triu
 
 from jaxmf.errors import InputError
-from jaxmf.graphs import FactorGraph, Factors
-from jaxmf.graphs.adjacency import edge_slots, symmetric_matrix
+from jaxmf.graphs.adjacency import symmetric_matrix
 from jaxmf.graphs.network import as_network
-from jaxmf.graphs.padding import padded
 from jaxmf.numerics.checks import require_choice
 from jaxmf.numerics.keys import Seed
 from jaxmf.numerics.machine import require_memory
-from jaxmf.problems.cut.anneal import Annealer
 from jaxmf.problems.cut.checker import cut_weight
-from jaxmf.search.attempts import Found, Search
+from jaxmf.problems.cut.clusters import Glass
+from jaxmf.problems.cut.strategy import Method, lower
+from jaxmf.search.attempts import Search
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.status import ending
-from jaxmf.sparse.reinforcement import Reinforced
-from jaxmf.sparse.rules import Ising
-from jaxmf.sparse.steering import SteeredGraph
-
-Method = Literal["auto", "max-sum", "local"]
-
-# Temperatures in units of the typical local field: one that melts any state, and one that only mends.
-HOT, WARM = 0.65, 0.15
-NOISE, DAMPING, STRONGEST = 0.03, 0.3, 0.1
-FIRST_UPDATES, PERIOD = 200, 10
-# The search ends after this many attempts in a row without a gain.
-PATIENCE = 6
 
 
 class LowState(Solution):
     """The best state found, which need not be the optimum. `steps` counts updates of the messages.
 
-    `converged` means that further attempts brought no gain; otherwise time or attempts ran out first.
+    `converged` means that further attempts brought no gain, or that nothing is frustrated; otherwise time or
+    attempts ran out first.
 
     Attributes:
         spins: ±1 for each node.
@@ -95,7 +82,7 @@ def low_energy_state(
         h: One field, or one per node.
         n: The number of nodes, for an array of edges; by default that of `h`, or the largest node plus one.
         method: Reinforced "max-sum" with a cool annealing as its finish, or "local" annealing alone.
-            "auto" does both in each attempt.
+            "auto" does both in each attempt. Cluster moves follow either.
         seed: Of the random choices.
         time_limit: In seconds, or None.
         attempts: The most attempts, which get slower at first.
@@ -105,14 +92,7 @@ def low_energy_state(
     nodes, edges = as_network(_one_way(graph), np.size(h) if n is None and np.ndim(h) else n)
     require_memory("this graph", 100.0 * len(nodes) + 200.0 * len(edges))
     J, h = _numbers("J", J, len(edges), "edge"), _numbers("h", h, len(nodes), "node")
-    matrix = symmetric_matrix(edges, J, len(nodes))
-    spins = np.where(h < 0, -1, 1).astype(np.int8)
-    if matrix.nnz:
-        largest = np.abs(matrix.data).max()
-        unit = largest * np.sqrt(
-            np.sum((matrix.data / largest) ** 2) / np.count_nonzero(np.diff(matrix.indptr))
-        )
-        spins = _lower(matrix / unit, h / unit, method, search)
+    spins = lower(Glass(symmetric_matrix(edges, J, len(nodes)), h), method, search).astype(np.int8)
     cut = cut_weight(edges, -J, spins)
     return LowState(
         spins=spins,
@@ -121,34 +101,6 @@ def low_energy_state(
         cut=cut,
         **ending(Status.CONVERGED if search.settled else Status.MAX_STEPS, search.updates),
     )
-
-
-def _lower(J: Any, h: np.ndarray, method: Method, search: Search) -> np.ndarray:
-    annealer, sweeps = Annealer(J, h, search), int(np.clip(2e6 / len(h), 500, 10_000))
-
-    def attempt(number: int) -> Iterator[Found]:
-        # On a small graph, more attempts find more than slower ones do.
-        effort = min(2**number, max(4, len(h) // 100))
-        if method != "local":
-            spins = _max_sum(J, h, FIRST_UPDATES * effort, search)
-            yield from (annealer.run(spins, T, sweeps * effort // 8) for T in (WARM / 3, WARM))
-        if method != "max-sum":
-            yield annealer.run(search.best.answer, HOT, sweeps * effort)
-
-    first = annealer.run(search.rng.choice([-1, 1], len(h)), HOT, sweeps // 10)
-    return search.run(attempt, first, PATIENCE).answer
-
-
-def _max_sum(J: Any, h: np.ndarray, updates: int, search: Search) -> np.ndarray:
-    (slots, couplings), field = edge_slots(J), padded(2 * h).astype(np.float32)
-    # A little noise in the fields breaks the ties of integer couplings.
-    field += search.rng.normal(0, NOISE, len(field)).astype(np.float32)
-    nudge = search.rng.normal(0, 1, len(field)).astype(np.float32)
-    rule = Ising(jax.device_put(padded(couplings).astype(np.float32)))
-    graph = FactorGraph((Factors(jax.device_put(padded(slots, len(field))), rule),), jax.device_put(field))
-    model = SteeredGraph(graph, jax.device_put(nudge), DAMPING, maximize=True)
-    (state,) = search.reinforce(Reinforced(model, STRONGEST / updates, period=PERIOD), updates)
-    return 2 * np.asarray(state.best)[: len(h)] - 1
 
 
 def _one_way(graph: Any) -> Any:
