@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
+from sklearn.metrics import euclidean_distances
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -58,7 +58,15 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Cluster the rows of X; `y` is ignored."""
+        """Cluster the samples.
+
+        Args:
+            X: The points, or their similarities.
+            y: Ignored.
+
+        Returns:
+            The estimator.
+        """
         if self.affinity not in ("euclidean", "precomputed"):
             raise InputError(f"affinity must be 'euclidean' or 'precomputed', got {self.affinity!r}")
         precomputed = self.affinity == "precomputed"
@@ -90,10 +98,17 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
     def affinity_matrix_(self) -> Any:
         """Computed on request, since for points it is larger than all else that is kept."""
         check_is_fitted(self)
-        return self._fitted_on if self._precomputed else -euclidean_distances(self._fitted_on, squared=True)
+        return self._fitted_on if self._precomputed else -_squared_distances(*[self._fitted_on] * 2)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The cluster of the nearest exemplar; −1 if there is none."""
+        """Assign points to the fitted clusters.
+
+        Args:
+            X: The points.
+
+        Returns:
+            The cluster of each one's nearest exemplar; −1 if there is none.
+        """
         check_is_fitted(self)
         if self._precomputed:
             raise InputError("predict needs points, and the similarities were precomputed")
@@ -101,4 +116,11 @@ class AffinityPropagation(ClusterMixin, BaseEstimator):
         if not len(self.cluster_centers_indices_):
             warnings.warn("No exemplar emerged, so every label is -1.", ConvergenceWarning, stacklevel=2)
             return np.full(X.shape[0], -1)
-        return pairwise_distances_argmin(X, self.cluster_centers_)
+        return _squared_distances(X, self.cluster_centers_).argmin(1)
+
+
+def _squared_distances(points: Any, others: Any) -> np.ndarray:
+    """From the middle of `others`: scikit-learn expands the square, which a large common offset ruins."""
+    points, others = (each.toarray() if hasattr(each, "toarray") else each for each in (points, others))
+    middle = np.median(others.astype(float), 0)
+    return euclidean_distances(points - middle, others - middle, squared=True)

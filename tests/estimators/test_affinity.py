@@ -33,3 +33,10 @@ def test_a_run_that_does_not_converge_warns():
 def test_check_estimator():
     results = check_estimator(AffinityPropagation(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_timestamps_are_assigned_as_they_were_clustered():
+    seconds = 1.7e9 + np.random.default_rng(0).normal(np.arange(60) // 20 * 20)[:, None]
+    model = AffinityPropagation().fit(seconds)
+    np.testing.assert_array_equal(model.predict(seconds), np.arange(60) // 20)
+    np.testing.assert_allclose(model.affinity_matrix_, -((seconds - seconds.T) ** 2), atol=1e-6)

@@ -59,9 +59,27 @@ def test_identical_points_form_one_cluster(damping):
     assert copies.converged and (copies.labels == np.arange(N) % 3).all()
 
 
-def test_a_common_offset_changes_nothing():
-    np.testing.assert_array_equal(
-        affinity_propagation(POINTS + 1e9).labels, affinity_propagation(POINTS).labels
+@pytest.mark.parametrize(("unit", "offset"), [(1, 1e9), (1e-25, 0), (1e9, 1.7e18)])
+def test_units_and_offsets_of_points_change_nothing(unit, offset):
+    plain, found = affinity_propagation(POINTS), affinity_propagation(unit * POINTS + offset)
+    np.testing.assert_array_equal(found.labels, plain.labels)
+    assert found.net_similarity / unit**2 == pytest.approx(float(plain.net_similarity), rel=1e-4)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1, -1e11), (1e-60, 0), (1e60, 1e70)])
+def test_units_and_offsets_of_similarities_change_nothing(unit, offset):
+    plain, found = (
+        affinity_propagation(a * similarities(POINTS) + b, precomputed=True, preference=b - 50 * a)
+        for a, b in [(1, 0), (unit, offset)]
+    )
+    np.testing.assert_array_equal(found.labels, plain.labels)
+    assert (found.net_similarity - N * offset) / unit == pytest.approx(float(plain.net_similarity), rel=1e-4)
+
+
+def test_the_order_of_the_points_changes_no_exemplar():
+    order = np.random.default_rng(0).permutation(N)
+    assert set(order[affinity_propagation(POINTS[order]).exemplars]) == set(
+        affinity_propagation(POINTS).exemplars
     )
 
 

@@ -1,5 +1,6 @@
 """From a user's points or similarities to the iteration, and from its messages to clusters."""
 
+import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -27,6 +28,8 @@ from jaxmf.solve import Solution, Status, advance, start
 JITTER = 1e-3
 # With a given damping the iteration is the textbook one, unless over this share of the points are copies.
 MOST_COPIES = 0.05
+# Data are shifted if their middle is this many spreads from zero, as judged from about so many entries.
+FAR, SAMPLE = 16, 2**13
 
 
 class Clustering(Solution):
@@ -75,6 +78,9 @@ def affinity_propagation(
         max_steps: The most steps to take.
         patience: Stop once the exemplars have held for this many steps.
         seed: Seed of the perturbation that breaks ties.
+
+    Returns:
+        The exemplars and each point's cluster.
     """
     require_limits(max_steps, least=1)
     require("patience", patience, lambda steps: steps >= 1, "at least 1")
@@ -87,20 +93,58 @@ def affinity_propagation(
     n = data.shape[0]
     if precomputed and data.shape[1] != n:
         raise InputError(f"a matrix of similarities must be square, got shape {data.shape}")
+    if listed and precomputed:
+        data = data.tocsr().astype(float)
+        data.sum_duplicates()
+    elif listed:
+        data = data.toarray()
+    origin, unit = _frame(data.data if listed and precomputed else data, precomputed)
+    # Similarities are measured from `level` in units of `scale`, which changes no cluster.
+    level, scale = (origin, unit) if precomputed else (0.0, unit**2)
     if preference is not None:
-        preference = as_float(preference)
+        preference = preference if isinstance(preference, jax.Array) else np.asarray(preference, float)
         require("preference", preference, np.isfinite, "finite")
         if preference.shape not in ((), (1,), (n,)):
             raise InputError(f"preference must be one number or {n}, got shape {preference.shape}")
+        preference = as_float(_measured(preference, level, scale))
     if listed and precomputed:
+        data.data = _measured(data.data, origin, unit)
         data, typical = _listed(data)
         preference = as_float(typical) if preference is None else preference
     else:
-        data = _dense(data.toarray() if listed else data, precomputed)
+        data = _dense(_measured(data, origin, unit), precomputed)
     damping = None if damping is None else as_float(damping)
-    return _cluster(
+    found = _cluster(
         data, precomputed, preference, damping, _count(max_steps), _count(patience), seed_words(seed)
     )
+    if (level, scale) == (0, 1):
+        return found
+    wide = jnp.asarray if isinstance(found.preference, jax.core.Tracer) else np.float64
+    return dataclasses.replace(
+        found,
+        net_similarity=wide(found.net_similarity) * scale + n * level,
+        preference=wide(found.preference) * scale + level,
+    )
+
+
+def _frame(values: Any, precomputed: bool) -> tuple[Any, float]:
+    """An origin and a unit for coordinates or similarities that float32 could not hold as they are."""
+    if isinstance(values, jax.core.Tracer):
+        return 0.0, 1.0
+    sample = np.asarray(values[:: 1 + values.size // SAMPLE], float)
+    sample = sample.reshape(-1, 1) if precomputed else sample
+    if not len(sample := sample[np.isfinite(sample).all(1)]):
+        return 0.0, 1.0
+    middle = np.median(sample, 0)
+    gaps = np.abs(sample - middle)
+    spread = np.median(gaps[gaps > 0]) if gaps.any() else 1.0
+    origin = np.where(np.abs(middle) > FAR * spread, middle, 0)
+    unit = 1.0 if FAR**-2 < spread < FAR**2 else 2.0 ** np.round(np.log2(spread))
+    return float(origin[0]) if precomputed else origin, float(unit)
+
+
+def _measured(values: Any, origin: Any, unit: float) -> Any:
+    return (values - origin) / unit if np.any(origin) or unit != 1 else values
 
 
 def _count(value: Any) -> Array:
@@ -119,17 +163,18 @@ def _dense(data: Any, precomputed: bool) -> Array:
         _require_similarities(data)
     else:
         require("each coordinate", data, np.isfinite, "finite")
-        # A common offset would use up the digits of float32.
-        data = data - np.median(data, 0) if isinstance(data, np.ndarray) else data
-        require("each coordinate", data, lambda x: abs(x) <= np.float64(1e10), "within 1e10 of the others")
+        require(
+            "each coordinate",
+            data,
+            lambda x: abs(x) <= np.float64(1e10),
+            "within 1e10 of the others, in units of their spread",
+        )
     data = as_float(data)
     return data if data.dtype.itemsize >= 4 else data.astype(jnp.float32)
 
 
 def _listed(matrix: Any) -> tuple[SparseSimilarities, float]:
     """The stored pairs of a SciPy matrix, and their median."""
-    matrix = matrix.tocsr().astype(float)
-    matrix.sum_duplicates()
     pairs = matrix.tocoo()
     _require_similarities(pairs.data)
     typical = np.median(finite) if len(finite := pairs.data[pairs.data > -np.inf]) else 0.0
