@@ -1,113 +1,124 @@
-"""Sparse Bayesian regression for scikit-learn."""
+"""Bayesian regression for scikit-learn, for sparse and dense coefficients alike."""
 
-import warnings
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
-from scipy.optimize import brentq
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import validate_data
 
-from jaxmf.problems.recovery import recover_from
-from jaxmf.problems.recovery.design import Design, as_design
+from jaxmf.estimators.linear import ARRAYS, DENSE, Independent, LinearModel, without_level
+from jaxmf.problems.recovery.averaging import Average, Rotated
+from jaxmf.problems.recovery.cascade import Cascade
+from jaxmf.problems.recovery.design import as_design
+
+# With this many samples and features, AMP is far cheaper than a decomposition, and is tried first.
+LARGE = 500
+# With this many samples, more features still, and under this share of noise, message passing may find more
+# effects than a search does.
+MANY, QUIET = 200, 0.1
 
 
-class AMPRegressor(RegressorMixin, BaseEstimator):
-    """Linear regression with a spike-and-slab prior, whose sparsity, scale and noise are learned.
+class AMPRegressor(RegressorMixin, LinearModel):
+    """Linear regression that learns the noise, and how sparse or dense the coefficients are.
 
     Args:
         fit_intercept: Fit a constant term, which is not shrunk.
-        max_iter: The most steps of each solver that `jaxmf.recover` tries.
+        max_iter: The most steps of each solver.
 
     Attributes:
         coef_: The posterior mean of each coefficient.
         coef_var_: Its posterior variance.
         intercept_: The constant term.
-        noise_var_: The variance of the noise.
-        rho_: The share of coefficients that are not zero.
-        converged_: Whether the answer passed `recover`'s check. If not, `fit` issues a `ConvergenceWarning`.
+        noise_var_: The variance of the noise, for a sample of average weight.
+        inclusion_: Each feature's probability of a nonzero coefficient.
+        credible_sets_: Lists of features, each with a 95% chance to hold a true one.
+        rho_: The expected share of coefficients that are not zero.
+        converged_: Whether the solvers settled. If not, `fit` issues a `ConvergenceWarning`.
         n_iter_: The number of steps taken.
     """
 
-    coef_: Any
-    coef_var_: Any
-    _center: np.ndarray
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
 
-    def __init__(self, *, fit_intercept: bool = True, max_iter: int = 500) -> None:
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
+        Args:
+            X: Samples by features: an array, a data frame or a SciPy sparse matrix.
+            y: The targets.
+            sample_weight: The precision of each sample; a whole number is the same as so many copies.
 
-    def fit(self, X: Any, y: Any) -> "AMPRegressor":
-        """Fit to a dense matrix of samples by features."""
-        floats = [np.float64, np.float32]
+        Returns:
+            The estimator.
+        """
+        self._validate_params()
         X, y = validate_data(
-            self, X, y, dtype=floats, y_numeric=True, ensure_min_samples=1 + self.fit_intercept
+            self, X, y, y_numeric=True, ensure_min_samples=1 + bool(self.fit_intercept), **ARRAYS
         )
         precision = np.float32 if np.float32 in (X.dtype, y.dtype) else np.float64
-        X, y = X.astype(float, copy=False), y.astype(float)
-        self._center, offset = (X.mean(0), y.mean()) if self.fit_intercept else (np.zeros(X.shape[1]), 0.0)
-        self._level_share = 1 / len(y) if self.fit_intercept else 0.0
+        X, y, weights = self._standardized(X, y.astype(float), sample_weight)
+        self._level = y[0] + np.average(y - y[0], weights=weights) if self.fit_intercept else 0.0
+        self._unit = np.abs(y - self._level).max() or 1.0
+        self._level_share = self.fit_intercept / weights.sum()
+        y, copies = (y - self._level) / self._unit, weights.sum() - len(y)
         if self.fit_intercept:
-            X, y = _without_mean(X), _without_mean(y)
-        self._directions = np.zeros((0, X.shape[1]))
-        self.coef_ = self.coef_var_ = self._spread = np.zeros(X.shape[1])
-        self.noise_var_, self.rho_, self.converged_, self.n_iter_ = float(np.mean(y**2)), 0.0, True, 1
-        if X.any():
-            with jax.enable_x64(True):
-                design = as_design(X)
-                result = recover_from(design, y.astype(precision), self.max_iter)
-            self.coef_, self.coef_var_, self.rho_ = result.mean, result.var, float(result.prior.rho)
-            self.noise_var_, self.n_iter_ = float(result.channel.var), max(int(result.steps), 1)
-            self.converged_ = bool(result.converged)
-            self._fit_covariance(design)
-            if not self.converged_:
-                warnings.warn(f"AMPRegressor: {result.message}", ConvergenceWarning, stacklevel=2)
-        self.intercept_ = float(offset - self._center @ self.coef_)
+            X, y = without_level(X, weights), without_level(y, weights)
+        else:
+            X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
+        posterior = _posterior(X, y, copies, precision, self.max_iter)
+        self._posteriors = [posterior]
+        with np.errstate(over="ignore"):
+            self.coef_ = self._per_feature(posterior.mean * self._unit, 1)
+            self.coef_var_ = self._per_feature(np.sqrt(posterior.var) * self._unit, 1) ** 2
+            self.noise_var_ = float(posterior.noise * self._unit**2)
+        self.intercept_ = float(self._level - self._center @ self.coef_)
+        self._report(posterior.settled, posterior.steps)
         return self
 
+    @property
+    def rho_(self) -> float:
+        """The expected share of coefficients that are not zero."""
+        return float(self.inclusion_.mean())
+
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The predictive mean; with `return_std`, also the standard deviation of a new observation."""
-        check_is_fitted(self)
-        X = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
-        mean = X @ self.coef_ + self.intercept_
+        """Predict the targets.
+
+        Args:
+            X: Samples by features.
+            return_std: Also give the standard deviation of a new observation, noise included.
+
+        Returns:
+            The predictive mean, or the mean and the standard deviation.
+        """
+        mean = self._by_parts(X, lambda rows: rows @ self._posteriors[0].mean) * self._unit + self._level
         if not return_std:
             return mean
-        X = X - self._center
-        var = X**2 @ self._spread - ((X @ self._directions.T) ** 2).sum(1)
-        return mean, np.sqrt(np.maximum(var, 0) + self.noise_var_ * (1 + self._level_share))
-
-    def _fit_covariance(self, design: Design) -> None:
-        """The coefficients' covariance as diag(spread) − directionsᵀ directions.
-
-        Errors along correlated features cancel in a prediction, so where VAMP decomposed X, use its Gaussian
-        posterior (XᵀX / noise + 1 / v)⁻¹, with the v that gives the reported average variance.
-        """
-        self._spread = self.coef_var_.copy()
-        live, n = design.live, design.shape[1]
-        average = np.mean(self.coef_var_[live] / design.scale**2)
-        if not design.is_decomposed or min(average, self.noise_var_) == 0:
-            return
-        rows, gains = np.asarray(design.decomposed.rotated.matrix), np.asarray(design.decomposed.energies)
-        gains = gains * (average / self.noise_var_)
-
-        def excess(log_v: float) -> float:
-            return (np.sum(1 / (np.exp(-log_v) + gains)) + (n - len(gains)) * np.exp(log_v)) / n - 1
-
-        ratio = np.exp(brentq(excess, -1, 15) if excess(15) > 0 else 15)
-        v = average * ratio
-        self._spread[live] = v * design.scale**2
-        self._directions = np.zeros((len(rows), len(live)))
-        self._directions[:, live] = (
-            rows * design.scale * (v / np.sqrt(self.noise_var_ * (1 + ratio * gains)))[:, None]
-        )
+        (posterior,) = self._posteriors
+        var = self._by_parts(X, posterior.variance_of) + posterior.noise * (1 + self._level_share)
+        return mean, np.sqrt(var) * self._unit
 
 
-def _without_mean(a: np.ndarray) -> np.ndarray:
-    """The rows in an orthonormal basis of the vectors that sum to zero.
+def _posterior(X: np.ndarray, y: np.ndarray, copies: float, precision: Any, max_steps: int) -> Any:
+    """AMP's posterior where the features are many and independent, and else the average over priors."""
+    if not (X.size and y.any()):
+        return Independent(*np.zeros((3, X.shape[1])), y @ y / max(len(y) + copies, 1), 0)
 
-    Subtracting the mean would leave one row too many, and that row's lack of noise would mislead EM.
-    """
-    a = a - a[0]
-    return a[1:] - a.sum(0) / (len(a) + len(a) ** 0.5)
+    def by_messages(only_iid: bool) -> Any:
+        with jax.enable_x64(True):
+            design = as_design(X)
+            if only_iid and (
+                not design.looks_iid or design.has_alike(np.arange(0, X.shape[1], X.shape[1] // 16))
+            ):
+                return None
+            cascade = Cascade(design, y.astype(precision), max_steps)
+            return cascade.result(next(cascade.passed_messages()))
+
+    found = by_messages(only_iid=True) if min(X.shape) >= LARGE and copies < 1 else None
+    if found is not None and found.converged:
+        return Independent(found.mean, found.var, found.inclusion, float(found.channel.var), int(found.steps))
+    data = Rotated.of(X, y)._replace(count=len(y) + copies)
+    average = Average(data, np.zeros(0, int), max_steps, DENSE)
+    if X.shape[1] > len(y) >= MANY and average.noise < QUIET * np.mean(y**2) and average.is_crowded:
+        found = by_messages(only_iid=False) if found is None else found
+        places = np.flatnonzero(found.inclusion > 0.9)
+        if 0 < len(places) < 0.7 * len(y):
+            return max(average, Average(data, places, max_steps, DENSE), key=lambda one: one.log_z)
+    return average

@@ -8,9 +8,11 @@ import pytest
 import scipy.sparse
 
 import jaxmf
+from benchmarks._battery import GOOD, trials
 from benchmarks._matrices import FAMILIES, iid, sparse_signal
 from jaxmf import InputError, Status, operators
 from jaxmf.problems.recovery import RecoveryWarning
+from jaxmf.problems.recovery.design import as_design
 
 N, M = 400, 240
 RNG = np.random.default_rng(0)
@@ -132,24 +134,53 @@ def test_the_command_reads_each_format_and_reports_failure(cli, tmp_path):
     assert "replace an input" in cli("recover", data, data, "--out", data).stderr
 
 
-def test_the_regressor_predicts_with_calibrated_error_bars():
-    from jaxmf.estimators import AMPRegressor
-
-    rng = np.random.default_rng(1)
-    for family in "iid", "AR(0.9) columns":
-        features = 3 + FAMILIES[family](rng, M + 1001, N + 100)[:, 100:]
-        y = features @ X + 7 + 0.03 * rng.standard_normal(len(features))
-        model = AMPRegressor().fit(features[: M + 1], y[: M + 1])
-        mean, std = model.predict(features[M + 1 :], return_std=True)
-        assert model.score(features[M + 1 :], y[M + 1 :]) > 0.95
-        assert np.std((y[M + 1 :] - mean) / std) == pytest.approx(1, abs=0.25)
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("iid", "power law 1", 0.01),
+        ("iid", "sparse on a floor", 0.01),
+        ("orthogonal rows", "power law 1", 0.01),
+        ("0/1 mask", "ones", 0.1),
+        ("blocks at 0.98", "sparse", 0.01),
+        ("equal columns", "ones", 0.01),
+    ],
+    ids=str,
+)
+def test_error_bars_hold_where_the_first_prior_or_one_shared_variance_is_wrong(case):
+    (trial,) = trials([case])
+    assert trial.converged and 0.5 < trial.ratio < 2
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_the_regressor_passes_the_checks_of_scikit_learn():
-    from sklearn.utils.estimator_checks import check_estimator
+def test_error_bars_and_verdicts_over_the_whole_battery():
+    done = list(trials(seed=1))
+    assert np.mean([not trial.converged for trial in done if trial.error < GOOD]) < 0.05
+    # The error of a few dozen entries is itself random, and now and then falls outside.
+    ratios = np.array([trial.ratio for trial in done if trial.converged and "floor" not in trial.message])
+    assert np.mean(ratios > 2) < 0.07 and np.mean(ratios < 0.5) < 0.12
+    assert np.median(ratios) == pytest.approx(1, abs=0.15)
 
-    from jaxmf.estimators import AMPRegressor
 
-    assert {check["status"] for check in check_estimator(AMPRegressor())} <= {"passed", "skipped"}
+def test_orthonormal_rows_say_what_they_cannot_tell():
+    (trial,) = trials([("orthogonal rows", "sparse on a floor", 0.01)])
+    assert "cannot tell a floor of tiny entries from noise" in trial.message
+
+
+def test_units_and_order_change_nothing():
+    y = F @ X + 0.03 * NOISE
+    plain = jaxmf.recover(F, y)
+    rows, columns = (np.random.default_rng(2).permutation(size) for size in F.shape)
+    for matrix_unit, unit in (1e-30, 1e20), (1e9, 1e-13):
+        found = jaxmf.recover(matrix_unit * F[rows][:, columns], unit * y[rows])
+        np.testing.assert_allclose(found.mean * matrix_unit / unit, plain.mean[columns], atol=1e-3)
+        np.testing.assert_allclose(found.var.sum() * (matrix_unit / unit) ** 2, plain.var.sum(), rtol=0.02)
+
+
+def test_copies_of_a_column_are_found_without_writing_the_matrix_out():
+    with jax.enable_x64(True):
+        design = as_design(operators.Sparse(scipy.sparse.csr_array(np.c_[F, -1.5 * F[:, 7], F[:, 7]])))
+        assert {int(i): int(design.copies()[i]) for i in np.flatnonzero(design.copies())} == {
+            7: 2,
+            N: 2,
+            N + 1: 2,
+        }

@@ -4,9 +4,10 @@
 # mypy: disable-error-code="arg-type"
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,11 +17,13 @@ from jaxmf.dense.amp import amp
 from jaxmf.dense.l1 import l1
 from jaxmf.dense.measurements import Estimate, as_columns, require_shapes
 from jaxmf.dense.vamp import vamp
-from jaxmf.priors import ComplexGaussBernoulli, GaussBernoulli, Prior
+from jaxmf.priors import Prior
+from jaxmf.problems.recovery.averaging import LEAST_NOISE, Average, Rotated
+from jaxmf.problems.recovery.cavity import Cavity, Spectrum
 from jaxmf.problems.recovery.certificate import exact_solution
 from jaxmf.problems.recovery.design import Design, as_design, numbers, require_finite
-from jaxmf.problems.recovery.result import ColumnScaled, Recovery, exact_recovery, in_user_units
-from jaxmf.problems.recovery.verdict import SMALL, judge, relative_error
+from jaxmf.problems.recovery.result import Answer, ColumnScaled, Recovery, spike_and_slab
+from jaxmf.problems.recovery.verdict import SMALL, judged
 from jaxmf.solve import Status
 
 # Everything below is in units where y has mean square one.
@@ -29,6 +32,10 @@ FIRST_NOISE = 0.01
 LOOSE = 1e-4
 TIGHT = 1e-13
 QUIET = 1e-5
+# The prior chance that a signal has a floor of small entries, by the number of its large ones.
+LARGE_ENTRIES, DENSE = (8, 30), (0.1, 0.7)
+# If small entries multiply the error by this much, message passing had the wrong prior.
+MISFIT = 1.5
 
 
 class RecoveryWarning(RuntimeWarning):
@@ -38,13 +45,17 @@ class RecoveryWarning(RuntimeWarning):
 def recover(F: Any, y: Any, *, max_steps: int = 500) -> Recovery:
     """Estimate a sparse x from y = F x + noise, learning the sparsity, the scale and the noise.
 
-    Tries AMP where the matrix suits it, then VAMP, then L1, and returns the first answer that passes a check.
-    If none does, `converged` is false, `message` says why, and a `RecoveryWarning` is issued.
+    Tries AMP where the matrix suits it, then VAMP, L1 and an average over sparse and dense priors, and
+    returns the first answer that passes a check. If none does, `converged` is false, `message` says why, and
+    a `RecoveryWarning` is issued.
 
     Args:
         F: An M × N array, a SciPy sparse matrix or an operator, of any scale.
         y: The M measurements, or a matrix with a column for each signal.
         max_steps: The most steps of each attempt.
+
+    Returns:
+        The estimate, its variances and the learned model, in the units of F and y.
     """
     with jax.enable_x64(True):
         result = recover_from(as_design(F), y, max_steps)
@@ -62,114 +73,175 @@ def recover_from(design: Design, y: Any, max_steps: int) -> Recovery:
         return _recover_column(design, y, max_steps)
     columns = [_recover_column(design, column, max_steps) for column in y.T]
     reasons = tuple(column.reasons[0] for column in columns)
-    return as_columns(
-        jax.tree.map(lambda *x: np.stack(x), *(dataclasses.replace(one, reasons=reasons) for one in columns))
+    batch = jax.tree.map(
+        lambda *x: np.stack(x), *(dataclasses.replace(one, reasons=reasons) for one in columns)
     )
-
-
-class _Attempt(NamedTuple):
-    """A solver's answer. `rank` is that of F, or None if the answer counts only once it is proved exact."""
-
-    solver: str
-    estimate: Estimate
-    rank: int | None
+    return dataclasses.replace(as_columns(batch), inclusion=batch.inclusion.T)
 
 
 def _recover_column(design: Design, y: np.ndarray, max_steps: int) -> Recovery:
-    eps, peak = float(np.finfo(y.dtype).eps), float(np.abs(y).max())
-    y = y.astype(complex if design.is_complex or np.iscomplexobj(y) else float)
-    size = peak * np.linalg.norm(y / peak) / np.sqrt(len(y)) if peak else 1.0
-    answer = _search(design, y / size, eps, max_steps)
-    return in_user_units(answer, design, size)
+    cascade = Cascade(design, y, max_steps)
+    return cascade.result(cascade.best())
 
 
-def _search(design: Design, y: np.ndarray, eps: float, max_steps: int) -> Recovery:
-    if not y.any():
-        return exact_recovery(np.zeros(design.shape[1], y.dtype), 0, "y is zero, and so is x")
-    steps, failures = 0, []
-    for solver, estimate, rank in _attempts(design, y, max_steps):
-        steps += int(estimate.steps)
-        if rank is None or _is_quiet(estimate) or min(design.shape) < SMALL:
-            for support in _supports(estimate, design.shape):
-                if (x := exact_solution(design, y, support, estimate.mean.astype(y.dtype), eps)) is not None:
-                    return exact_recovery(
-                        x, steps, f"exact to rounding error, on the support that {solver} found"
-                    )
-        if rank is not None:
-            status, reason = judge(design, y, estimate, rank)
-            fields = {
-                name: getattr(estimate, name) for name in ("mean", "var", "prior", "channel", "residual")
-            }
-            answer = Recovery(
-                status=np.int32(status), steps=np.int32(steps), reasons=(f"{reason} ({solver})",), **fields
-            )
-            if status == Status.CONVERGED:
+class Cascade:
+    """The attempts on one vector y. Use it with 64-bit types enabled."""
+
+    def __init__(self, design: Design, y: np.ndarray, max_steps: int) -> None:
+        self.design, self.max_steps, self.steps = design, max_steps, 0
+        self.eps, peak = float(np.finfo(y.dtype).eps), float(np.abs(y).max())
+        y = y.astype(complex if design.is_complex or np.iscomplexobj(y) else float)
+        self.size = peak * np.linalg.norm(y / peak) / np.sqrt(len(y)) if peak else 1.0
+        self.y, self._misfit = y / self.size, False
+
+    def result(self, answer: Answer) -> Recovery:
+        """The answer in the user's units."""
+        return answer.in_user_units(self.design, self.size, self.steps)
+
+    def best(self) -> Answer:
+        """The first answer that passes its check, or else the most credible one."""
+        if not self.y.any():
+            return Answer.certified(np.zeros(self.design.shape[1], self.y.dtype), "y is zero, and so is x")
+        failures = []
+        for answer in self.passed_messages():
+            if answer.status == Status.CONVERGED:
                 return answer
             failures.append(answer)
-    best = min(reversed(failures), key=lambda one: [Status.UNVERIFIED, one.status].index(one.status))
-    return dataclasses.replace(best, steps=np.int32(steps))
+        best = min(reversed(failures), key=lambda one: (one.status == Status.DIVERGED, one.error))
+        return self._averaged(best) if self.design.decomposable else best
 
+    def passed_messages(self) -> Iterator[Answer]:
+        """The answers of message passing and L1, cheapest first, until one shows that its prior is wrong."""
+        design, y, (m, n) = self.design, self.y, self.design.shape
+        model, guessed = _first_model(design, y, 1.0, 1.0), Spectrum.iid(m, n)
+        if design.orthonormal_rows:
+            yield from self._learn("VAMP", vamp, None, model, Spectrum(np.ones(1), np.full(1, m)))
+        elif not design.decomposable or (min(m, n) >= SMALL and design.looks_iid):
+            yield from self._learn("AMP", amp, None, model, guessed if design.looks_iid else None)
+        if not design.decomposable:
+            yield from self._learn("VAMP", vamp, design.operator(single=False), model, guessed, 0.3)
+            return
+        F, (_, energies, target, _, _) = design.decomposed, self._rotated
+        powers, strong = np.abs(target) ** 2, energies >= np.median(energies)
+        # One direction, such as the mean of F, may hold nearly all of y; so scales come from typical ones.
+        scales = np.mean(powers[strong] / energies[strong]), np.median(powers)
+        model = _first_model(design, y, *np.maximum(scales, QUIET**4))
+        for damping in 0.15, 0.6:
+            if not self._misfit:
+                yield from self._learn(
+                    "VAMP", vamp, F, model, Spectrum.padded(energies, energies**0, m), damping
+                )
+        if not self._misfit:
+            yield from self._exact("VAMP", self._run(vamp, F, y, (model[0], Gaussian(0.0)), LOOSE**2, 0.4))
+            sparsest = jax.device_get(l1(F, y, max_steps=np.array(2 * self.max_steps)))
+            self.steps += int(sparsest.steps)
+            yield from self._exact("L1", sparsest)
 
-def _attempts(design: Design, y: np.ndarray, max_steps: int) -> Iterator[_Attempt]:
-    """The solvers' answers, cheapest first."""
-    m, n = design.shape
-    model = _first_model(design, y, 1.0, 1.0)
-
-    def run(solver: Any, F: Any, y: np.ndarray, tol: float, damping: float) -> Estimate:
+    def _run(self, solver: Any, F: Any, y: np.ndarray, model: Any, tol: float, damping: float) -> Answer:
         # NumPy scalars are traced, so every attempt of one solver shares its compiled code.
-        options = {"max_steps": np.array(max_steps), "tol": np.array(tol), "damping": np.array(damping)}
-        return jax.device_get(solver(F, y, *model, learn=True, **options))
+        options = {"max_steps": np.array(self.max_steps), "tol": np.array(tol), "damping": np.array(damping)}
+        estimate = jax.device_get(solver(F, y, *model, learn=True, **options))
+        self.steps += int(estimate.steps)
+        return Answer.of(estimate)
 
-    def learn(name: str, solver: Any, F: Any, rank: int | None, damping: float = 0.0) -> Iterator[_Attempt]:
-        """A loose run, in single precision unless F is given; and a tight one if the noise needs it."""
+    def _learn(
+        self, name: str, solver: Any, F: Any, model: Any, spectrum: Spectrum | None, damping: float = 0.0
+    ) -> Iterator[Answer]:
+        """A loose run, in single precision unless F is given; and a tight one if the noise needs it.
+
+        Without a spectrum that the solver's variances rest on, only an exact answer counts.
+        """
+        design, y = self.design, self.y
         first = y if F else y.astype(np.complex64 if np.iscomplexobj(y) else np.float32)
-        estimate = run(solver, F or design.operator(single=True), first, LOOSE, damping)
-        if _is_quiet(estimate):
-            yield _Attempt(name, estimate, None)
-            estimate = run(solver, F or design.operator(single=False), y, TIGHT, damping)
-        yield _Attempt(name, estimate, rank)
+        answer = self._run(solver, F or design.operator(single=True), first, model, LOOSE, damping)
+        if _is_quiet(answer):
+            yield from self._exact(name, answer)
+            answer = self._run(solver, F or design.operator(single=False), y, model, TIGHT, damping)
+        if spectrum is None or _is_quiet(answer) or min(design.shape) < SMALL:
+            yield from self._exact(name, answer)
+        if spectrum is not None and not (solver is amp and design.decomposable and design.looks_narrow):
+            answer = judged(design, y, answer, round(spectrum.counts[spectrum.energies > 0].sum()))
+            if answer.status == Status.CONVERGED or (
+                answer.status != Status.DIVERGED and not design.decomposable
+            ):
+                answer = self._reviewed(answer, spectrum)
+            yield answer._replace(reason=f"{answer.reason} ({name})")
 
-    if design.orthonormal_rows:
-        yield from learn("VAMP", vamp, None, m)
-    elif not design.decomposable or (min(m, n) >= SMALL and design.looks_iid):
-        yield from learn("AMP", amp, None, min(m, n) if design.looks_iid else None)
-    if not design.decomposable:
-        yield from learn("VAMP", vamp, design.operator(single=False), min(m, n), 0.3)
-        return
-    F = design.decomposed
-    energies, powers = np.asarray(F.energies), np.abs(y.conj() @ np.asarray(F.basis)) ** 2
-    rank, strong = np.count_nonzero(energies), energies >= np.median(energies[energies > 0])
-    # One direction, such as the mean of F, may hold nearly all of y; so take the scales from typical ones.
-    scales = np.mean(powers[strong] / energies[strong]), np.median(powers[energies > 0])
-    model = _first_model(design, y, *np.maximum(scales, QUIET**4))
-    yield from learn("VAMP", vamp, F, rank, 0.15)
-    yield from learn("VAMP", vamp, F, rank, 0.6)
-    if rank == n < m:
-        # Where a few entries are too few to learn a prior from, a flat one gives least squares.
-        flat = type(getattr(model[0], "inner", model[0]))(1.0, var=np.max(powers / energies) * 1e3)
-        estimate = vamp(F, y, flat, model[1], learn=True, freeze="prior", max_steps=max_steps, tol=LOOSE)
-        yield _Attempt("least squares", jax.device_get(estimate), rank)
-    model = model[0], Gaussian(0.0)
-    yield _Attempt("VAMP", run(vamp, F, y, LOOSE**2, 0.4), None)
-    yield _Attempt("L1", jax.device_get(l1(F, y, max_steps=np.array(2 * max_steps))), None)
+    def _exact(self, name: str, estimate: Answer | Estimate) -> Iterator[Answer]:
+        """The exact x where the estimate is surely not zero; or everywhere, given equations to spare."""
+        (m, n), size = self.design.shape, np.abs(estimate.mean)
+        sure = size > np.maximum(np.sqrt(estimate.var), 1e-6 * size.max())
+        for support in [sure, np.ones(n, bool)][: 1 + (m > n)]:
+            x = exact_solution(self.design, self.y, support, estimate.mean.astype(self.y.dtype), self.eps)
+            if x is not None:
+                yield Answer.certified(x, f"exact to rounding error, on the support that {name} found")
+
+    def _reviewed(self, answer: Answer, spectrum: Spectrum) -> Answer:
+        """The answer with what its prior and its one variance leave out: small entries, and columns alike."""
+        design, noise = self.design, max(answer.noise, 1e-30)
+        g = (self.y - design.mv(answer.mean)) / noise
+        cavity = Cavity(answer.mean, answer.var, noise, g, design.rmv(g), spectrum)
+        inclusion = cavity.inclusion(answer.rho, answer.slab_mean, answer.slab_var)
+        known = design.decomposable or (design.looks_iid and not design.looks_narrow)
+        mean, var, noise = cavity.with_small_entries(known)
+        if not design.decomposable:
+            var = var + design.copies() * np.abs(mean) ** 2
+        elif (var.sum() > MISFIT * answer.var.sum() and cavity.tells_noise_from_signal) or design.has_alike(
+            np.flatnonzero(inclusion > 0.1)
+        ):
+            self._misfit = True
+            reason = f"{Status.UNVERIFIED.message}: another signal may fit y as well"
+            return answer._replace(status=Status.UNVERIFIED, inclusion=inclusion, reason=reason)
+        # The slab's mean was learned from the same few entries that it is lent to.
+        var = var + (inclusion / (1 + cavity.a * answer.slab_var)) ** 2 / (cavity.a * max(inclusion.sum(), 1))
+        if not cavity.tells_noise_from_signal:
+            answer = answer._replace(
+                reason=f"{answer.reason}; F cannot tell a floor of tiny entries from noise"
+            )
+        return answer._replace(mean=mean, var=var, noise=noise, inclusion=inclusion)
+
+    @functools.cached_property
+    def _rotated(self) -> Rotated:
+        F = self.design.decomposed
+        kept = np.asarray(F.energies) > 0
+        basis = np.asarray(F.basis)
+        target = (self.y.conj() @ basis).conj() * kept
+        rest = np.linalg.norm(self.y - basis @ target) ** 2
+        rows = np.asarray(F.rotated.matrix)
+        return Rotated(
+            rows if kept.all() else rows[kept], np.asarray(F.energies)[kept], target[kept], len(self.y), rest
+        )
+
+    def _averaged(self, start: Answer) -> Answer:
+        """The average over priors, from the entries that message passing was surest of."""
+        rank = len(self._rotated.energies)
+        places = np.argsort(-(np.abs(start.mean) ** 2) / np.maximum(start.var, 1e-300))
+        places = places[: min(np.count_nonzero(start.inclusion > 0.9), rank // 2)]
+        data = self._rotated._replace(rows=self._rotated.rows.astype(self.y.dtype, copy=False))
+        average = Average(
+            data, places, self.max_steps, np.interp(start.inclusion.sum(), LARGE_ENTRIES, DENSE)
+        )
+        self.steps += average.steps
+        inclusion = average.chances @ np.array([rung.effects.inclusion for rung in average.rungs])
+        rho = max(inclusion.mean(), 0.5 / len(inclusion))
+        slab_var = np.mean(np.abs(average.mean) ** 2 + average.var) / rho
+        status = Status.CONVERGED if average.settled else Status.MAX_STEPS
+        answer = Answer(average.mean, average.var, average.noise, inclusion, rho, 0.0, slab_var, status)
+        if answer.noise < 100 * LEAST_NOISE:
+            # The average cannot resolve such noise; message passing could, and its verdict stands.
+            return next(self._exact("the average over priors", answer), start)
+        answer = judged(self.design, self.y, answer, rank, averaged=True)
+        return answer._replace(reason=f"{answer.reason} (average over priors)")
 
 
 def _first_model(design: Design, y: np.ndarray, signal: float, measurement: float) -> tuple[Prior, Gaussian]:
     """Where EM starts, given the mean squares of an entry of x and of y."""
     rho = min(design.shape[0] / design.shape[1] / 3, 0.5)
-    prior: Prior = (ComplexGaussBernoulli if np.iscomplexobj(y) else GaussBernoulli)(rho, var=signal / rho)
+    prior = spike_and_slab(rho, 0.0, signal / rho, np.iscomplexobj(y))
     if design.scale.ndim:
         prior = ColumnScaled(prior, np.log(design.scale).mean() - np.log(design.scale), 0.0)
     return prior, Gaussian(FIRST_NOISE * measurement)
 
 
-def _is_quiet(estimate: Estimate) -> bool:
-    return bool(estimate.channel.var < QUIET and relative_error(estimate) < 100 * QUIET)
-
-
-def _supports(estimate: Estimate, shape: tuple[int, int]) -> Iterator[np.ndarray]:
-    """Where the estimate is surely not zero; failing that, everywhere, if that leaves equations to spare."""
-    size = np.abs(estimate.mean)
-    yield size > np.maximum(np.sqrt(estimate.var), 1e-6 * size.max())
-    if shape[0] > shape[1]:
-        yield np.ones(shape[1], bool)
+def _is_quiet(answer: Answer) -> bool:
+    return answer.noise < QUIET and answer.error < 100 * QUIET

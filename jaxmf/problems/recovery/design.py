@@ -12,6 +12,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.linalg import norm
 
 from jaxmf.dense.linear_stage import DENSE_ENTRIES, can_decompose
 from jaxmf.errors import InputError
@@ -26,6 +27,8 @@ EVEN_COLUMNS = 2.0
 SMALL_SPARSE = 2**22
 # How far the second moment of the spectrum may exceed an iid matrix's for AMP's variances to be believed.
 IID_MARGIN = 1.12
+# Two columns are alike if their cosine, over a sketch of so many rows, is above this.
+SKETCH, ALIKE = 96, 0.7
 
 # Solves the normal equations on a support, approximately: from a residual to a correction of x.
 Correction = Callable[[np.ndarray], np.ndarray]
@@ -100,19 +103,44 @@ class Design(abc.ABC):
         """The decomposition in double precision."""
         return Decomposed(self.operator(single=False))
 
-    @property
-    def is_decomposed(self) -> bool:
-        """Whether `decomposed` has been paid for."""
-        return "decomposed" in vars(self)
+    def sketch(self) -> np.ndarray:
+        """A few rows whose columns have about the same angles as those of F."""
+        probes = np.random.default_rng(0).standard_normal((SKETCH, self.shape[0]))
+        return np.array([self.rmv(probe) for probe in probes])
+
+    def has_alike(self, columns: np.ndarray) -> bool:
+        """Whether some other column is nearly parallel to one of these."""
+        rows = self.sketch()
+        rows = rows / np.maximum(norm(rows, axis=0), 1e-300)
+        rows = rows.astype(np.complex64 if self.is_complex else np.float32)
+        parts = np.array_split(columns, 1 + len(columns) * rows.shape[1] // 2**22)
+        return any(np.count_nonzero(abs(rows[:, part].conj().T @ rows) > ALIKE) > len(part) for part in parts)
+
+    def copies(self) -> np.ndarray:
+        """How many other columns are exact multiples of each, judged by three random vectors."""
+        first, second, third = map(self.rmv, np.random.default_rng(0).standard_normal((3, self.shape[0])))
+        digests = np.round(np.log(abs(first / third)) + 1j * np.log(abs(second / third)), 7)
+        _, kinds, counts = np.unique(digests, return_inverse=True, return_counts=True)
+        return counts[kinds] - 1
 
     @functools.cached_property
+    def _probe(self) -> tuple[np.ndarray, np.ndarray]:
+        """F u and Fᴴ F u for random signs u."""
+        image = self.mv(np.random.default_rng(0).choice([-1.0, 1.0], self.shape[1]))
+        return image, self.rmv(image)
+
+    @property
     def looks_iid(self) -> bool:
         """Whether the spectrum is no wider than Marchenko and Pastur's, judged by a random vector."""
-        m, n = self.shape
-        image = self.mv(np.random.default_rng(0).choice([-1.0, 1.0], n))
-        back = self.rmv(image)
+        (m, n), (image, back) = self.shape, self._probe
         # ‖Fᴴ F u‖² ‖u‖² / ‖F u‖⁴ is 1 + N / M for an iid matrix. An outlier that it misses stops AMP.
-        return bool(n * np.vdot(back, back).real < IID_MARGIN * (1 + n / m) * np.vdot(image, image).real ** 2)
+        return bool(n * norm(back) ** 2 < IID_MARGIN * (1 + n / m) * norm(image) ** 4)
+
+    @functools.cached_property
+    def looks_narrow(self) -> bool:
+        """Whether the eigenvalues have under half of the variance M / N that an iid matrix gives them."""
+        (m, n), (image, back) = self.shape, self._probe
+        return bool((norm(self.mv(back)) / norm(image)) ** 2 - (norm(back) / norm(image)) ** 4 < m / n / 2)
 
     def _equilibrate(self, norms: np.ndarray, m: int) -> None:
         self.live = norms > 0
@@ -152,6 +180,9 @@ class _Matrix(Design):
             )
             self._scaled[single] = jax.device_put(scaled)
         return self._scaled[single]
+
+    def sketch(self) -> np.ndarray:
+        return self._matrix[:: max(self.shape[0] // SKETCH, 1)]
 
     def mv(self, x: np.ndarray) -> np.ndarray:
         return self._matrix @ (self.scale * x)

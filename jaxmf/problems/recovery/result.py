@@ -3,11 +3,9 @@
 # Host code: NumPy values stand where the modules declare JAX arrays.
 # mypy: disable-error-code="arg-type"
 
-import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -27,10 +25,12 @@ class Recovery(Estimate):
 
     Attributes:
         exact: Whether F x = y holds to rounding error, and no other x as sparse satisfies it.
+        inclusion: Each entry's probability of standing out from zero.
         reasons: For each column of y, how the answer was found or why it cannot be trusted.
     """
 
     exact: Any = False
+    inclusion: Any = None
     reasons: tuple[str, ...] = eqx.field(static=True, default=())
 
     @property
@@ -60,48 +60,87 @@ class ColumnScaled(Prior):
     def is_complex(self) -> bool:  # type: ignore[override]
         return self.inner.is_complex
 
+    @property
+    def scale(self) -> Float[Array, " n"]:
+        return jnp.exp(self.power * self.log_norms)
+
     def tilt(self, a: Array, b: Array) -> Moments:
-        scale = jnp.exp(self.power * self.log_norms)
+        scale = self.scale
         log_z, mean, var = self.inner.tilt(a * scale**2, b * scale)
         return Moments(log_z, mean * scale, var * scale**2)
 
 
-def exact_recovery(x: np.ndarray, steps: int, reason: str) -> Recovery:
-    """The result for a certified x, with the prior that is likeliest given it."""
-    nonzero, rho = x[x != 0] if x.any() else np.ones(1), np.mean(x != 0)
-    if np.iscomplexobj(x):
-        prior: Any = ComplexGaussBernoulli(rho, np.mean(np.abs(nonzero) ** 2))
-    else:
-        prior = GaussBernoulli(rho, nonzero.mean() * x.any(), max(nonzero.var(), 1e-12 * np.mean(nonzero**2)))
-    return Recovery(
-        mean=x,
-        var=np.zeros(len(x)),
-        prior=prior,
-        channel=Gaussian(0.0),
-        exact=True,
-        reasons=(reason,),
-        **ending(Status.CONVERGED, steps),
-    )
+def spike_and_slab(rho: Any, mean: Any, var: Any, is_complex: bool) -> Prior:
+    """The real or the complex prior; the second has no mean."""
+    return ComplexGaussBernoulli(rho, var + abs(mean) ** 2) if is_complex else GaussBernoulli(rho, mean, var)
 
 
-def in_user_units(answer: Recovery, design: Design, size: float) -> Recovery:
-    """Undo the scaling. A zero column's entry is reported as zero, with the prior's variance."""
-    answer = jax.tree.map(np.asarray, answer)
-    prior: Any = answer.prior
-    unit = prior_unit = size * design.scale
-    if isinstance(prior, ColumnScaled):
-        prior_unit = unit * np.exp(prior.power * prior.log_norms)
-        prior = prior.inner
-    if unit.ndim:
-        unit, prior_unit = (_scatter(one, design.live, np.median(one)) for one in (unit, prior_unit))
-    mean = _scatter(answer.mean, design.live, 0.0) * unit
-    with np.errstate(over="ignore"):
-        slab = {"mean": getattr(prior, "mean", 0.0) * prior_unit, "var": prior.var * prior_unit**2}
-        prior = assign(prior, {"rho": np.float64(prior.rho), **slab})
-        unseen = prior.rho * (slab["var"] + slab["mean"] ** 2)
-        var = np.where(design.live, _scatter(answer.var, design.live, 0.0) * unit * unit, unseen)
-        channel = assign(answer.channel, {"var": np.float64(answer.channel.var) * size * size})
-    return dataclasses.replace(answer, mean=mean, var=var, prior=prior, channel=channel)
+class Answer(NamedTuple):
+    """An estimate in the units of a `Design`, with x ~ (1 − rho) δ + rho N(slab_mean, slab_var) a priori."""
+
+    mean: np.ndarray
+    var: np.ndarray
+    noise: float
+    inclusion: np.ndarray
+    rho: float
+    slab_mean: Any
+    slab_var: Any
+    status: Status = Status.CONVERGED
+    residual: float = 0.0
+    reason: str = ""
+    exact: bool = False
+
+    @classmethod
+    def certified(cls, x: np.ndarray, reason: str) -> "Answer":
+        """The answer for an exact x, with the prior that is likeliest given it."""
+        nonzero = x[x != 0] if x.any() else np.ones(1)
+        slab = nonzero.mean() * x.any(), max(nonzero.var(), 1e-12 * np.mean(abs(nonzero) ** 2))
+        return cls(
+            x, np.zeros(len(x)), 0.0, 1.0 * (x != 0), np.mean(x != 0), *slab, reason=reason, exact=True
+        )
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Answer":
+        """From a solver that has learned a spike-and-slab prior, or a `ColumnScaled` one."""
+        prior, scale = getattr(estimate.prior, "inner", estimate.prior), getattr(estimate.prior, "scale", 1.0)
+        mean, var = estimate.mean.astype(np.result_type(estimate.mean, float)), estimate.var.astype(float)
+        slab = np.float64(getattr(prior, "mean", 0)) * scale, np.float64(prior.var) * scale**2
+        ended = Status(int(estimate.status)), float(estimate.residual)
+        return cls(
+            mean,
+            var,
+            float(estimate.channel.var),
+            1.0 * (abs(mean) ** 2 > var),
+            float(prior.rho),
+            *slab,
+            *ended,
+        )
+
+    @property
+    def error(self) -> float:
+        """The share of the signal's energy that is expected to be missed."""
+        return self.var.sum() / (self.var.sum() + np.vdot(self.mean, self.mean).real + np.finfo(float).tiny)
+
+    def in_user_units(self, design: Design, size: float, steps: int) -> Recovery:
+        """Undo the scaling. A zero column's entry is reported as zero, with the prior's variance."""
+        unit, live = size * design.scale, design.live
+        with np.errstate(over="ignore"):
+            slab = self.slab_mean * unit, self.slab_var * unit * unit
+            slab = tuple(_scatter(one, live, np.median(one.real)) if unit.ndim else one for one in slab)
+            # In float64 whatever their size: a prior's constructor would refuse a variance that overflows.
+            prior = spike_and_slab(self.rho, 0.0, 1.0, np.iscomplexobj(self.mean))
+            square = slab[1] + abs(slab[0]) ** 2
+            values = {"var": square} if prior.is_complex else {"mean": slab[0], "var": slab[1]}
+            return Recovery(
+                mean=_scatter(self.mean * unit, live, 0.0),
+                var=np.where(live, _scatter(self.var * unit * unit, live, 0.0), self.rho * square),
+                inclusion=_scatter(self.inclusion, live, self.rho),
+                prior=assign(prior, {"rho": np.float64(self.rho), **values}),
+                channel=assign(Gaussian(0.0), {"var": np.float64(self.noise) * size * size}),
+                exact=np.bool_(self.exact),
+                reasons=(self.reason,),
+                **ending(self.status, steps, self.residual),
+            )
 
 
 def _scatter(values: np.ndarray, live: np.ndarray, otherwise: Any) -> np.ndarray:
