@@ -27,15 +27,11 @@ def find_order(model: TableModel, budget: float) -> Order | None:
 
     The search stops once it has cost a fraction of what using its best order would.
     """
-    states = model.states.tolist()
-    neighbors: list[set[int]] = [set() for _ in states]
-    for scope in model.scopes:
-        for a, b in itertools.permutations(scope, 2):
-            neighbors[a].add(b)
+    states, neighbors = model.states.tolist(), model.neighbors()
     best, rng = None, random.Random(0)
     for attempt in range(MOST_TRIES):
         bound = best.entries - 1 if best else HOPELESS * budget
-        best = _eliminate([set(each) for each in neighbors], states, bound, attempt, rng) or best
+        best = greedy_order(neighbors, states, bound, attempt, rng) or best
         # The first two attempts differ in kind, so both are due unless the first is cheap.
         if attempt == 0 and (best is None or best.entries > ENTRIES_PER_VARIABLE * len(states) / 10):
             continue
@@ -47,7 +43,7 @@ def find_order(model: TableModel, budget: float) -> Order | None:
     return best if best and best.entries <= budget else None
 
 
-def _eliminate(
+def greedy_order(
     neighbors: list[set[int]], states: list[int], bound: float, attempt: int, rng: random.Random
 ) -> Order | None:
     """One order, or None once it passes `bound`.
@@ -56,6 +52,7 @@ def _eliminate(
     suits a lattice listed row by row. Later attempts add noise to the first, and every other one weighs an
     edge by its ends' states.
     """
+    neighbors = [set(around) for around in neighbors]
     widest, noise = math.log2(max(bound, 2)), 0 if attempt < 2 else 0.3
 
     def score(v: int) -> tuple[float, float]:

@@ -5,8 +5,9 @@ the separator to its parent. This runs in NumPy: every clique has a shape of its
 take far longer than using it once.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from jaxmf.sparse.table_model import TableModel
 
 
-class _Term(NamedTuple):
+class Term(NamedTuple):
     """A table over variables that are named by their turn, with its axes in that order."""
 
     scope: tuple[int, ...]
@@ -50,7 +51,7 @@ def sum_product(
         for child in children[scope[0]]:
             (_, *separator), conditional = cliques[child]
             if (key := tuple(separator)) not in separators:
-                separators[key] = _marginal(_Term(scope, belief), key)
+                separators[key] = marginal_of(Term(scope, belief), key, np.add).reshape(conditional.shape[1:])
             conditional *= separators[key]
     return log_z, found
 
@@ -73,47 +74,49 @@ def max_product(model: TableModel, order: Sequence[int]) -> tuple[float, np.ndar
 
 def _collect(
     model: TableModel, order: Sequence[int], eliminate: Callable[[np.ndarray], tuple[np.ndarray, Any]]
-) -> tuple[float, list[_Term]]:
+) -> tuple[float, list[Term]]:
     """Pass log-messages to the roots. Returns their sum there, and what `eliminate` kept of each clique."""
-    turns, sizes = np.argsort(order).tolist(), model.states[list(order)].tolist()
-    buckets: list[list[_Term]] = [[] for _ in order]
-    for variables, table in zip(model.scopes, model.log_tables, strict=True):
-        scope, axes = zip(*sorted((turns[v], axis) for axis, v in enumerate(variables)), strict=True)
-        buckets[scope[0]].append(_Term(scope, table.transpose(axes)))
+    sizes, buckets = model.states[list(order)].tolist(), buckets_of(model, order)
     at_roots, cliques = 0.0, []
-    for turn, size in enumerate(sizes):
-        # Small terms first, and of those the ones on the inner axes: few sums are of full size, and their
-        # inner loops are long.
-        terms = sorted(buckets[turn], key=lambda term: (term.values.size, [-v for v in term.scope[1:]]))
-        buckets[turn] = []
-        clique = _Term((turn,), np.zeros(size))
-        for term in terms:
-            clique = _add(clique, term, sizes)
+    for turn in range(len(sizes)):
+        clique, buckets[turn] = add_terms(turn, buckets[turn], sizes), []
         message, kept = eliminate(clique.values)
-        cliques.append(_Term(clique.scope, kept))
+        cliques.append(Term(clique.scope, kept))
         if len(clique.scope) > 1:
-            buckets[clique.scope[1]].append(_Term(clique.scope[1:], message))
+            buckets[clique.scope[1]].append(Term(clique.scope[1:], message))
         else:
             at_roots += float(message)
     return at_roots, cliques
 
 
-def _add(own: _Term, other: _Term, sizes: list[int]) -> _Term:
-    """The sum of two terms, in the memory of the first where it fits."""
-    scope = tuple(sorted({*own.scope, *other.scope}))
-    a, b = (term.values.reshape([sizes[v] if v in term.scope else 1 for v in scope]) for term in (own, other))
-    return _Term(scope, np.add(a, b, out=a if scope == own.scope else None, order="C"))
+def buckets_of(model: TableModel, order: Sequence[int]) -> list[list[Term]]:
+    """For each turn, the tables whose first variable to be eliminated has that turn."""
+    turns = np.argsort(order).tolist()
+    buckets: list[list[Term]] = [[] for _ in order]
+    for variables, table in zip(model.scopes, model.log_tables, strict=True):
+        scope, axes = zip(*sorted((turns[v], axis) for axis, v in enumerate(variables)), strict=True)
+        buckets[scope[0]].append(Term(scope, table.transpose(axes)))
+    return buckets
 
 
-def _marginal(term: _Term, kept: tuple[int, ...]) -> np.ndarray:
-    """Sum out one axis at a time, outermost first; NumPy is slow over several short axes at once."""
-    values, axis = term.values, 0
-    for variable in term.scope:
-        if variable in kept:
-            axis += 1
-            continue
-        shape = values.shape
-        slices = values.reshape(math.prod(shape[:axis]), shape[axis], -1).transpose(1, 0, 2)
-        total = slices[0] + slices[1] if len(slices) == 2 else np.einsum("sab->ab", slices)
-        values = total.reshape(shape[:axis] + shape[axis + 1 :])
+def add_terms(turn: int, terms: list[Term], sizes: list[int]) -> Term:
+    """The sum of a bucket's terms, in new memory."""
+    total = Term((turn,), np.zeros(sizes[turn]))
+    # Small terms first, and of those the ones on the inner axes: few sums are of full size, and their inner
+    # loops are long.
+    for term in sorted(terms, key=lambda term: (term.values.size, [-v for v in term.scope[1:]])):
+        scope = tuple(sorted({*total.scope, *term.scope}))
+        a, b = (t.values.reshape([sizes[v] if v in t.scope else 1 for v in scope]) for t in (total, term))
+        total = Term(scope, np.add(a, b, out=a if scope == total.scope else None, order="C"))
+    return total
+
+
+def marginal_of(term: Term, kept: Container[int], combine: np.ufunc) -> np.ndarray:
+    """Reduce the other variables' axes to length 1, outermost first: NumPy is slow over several at once."""
+    values = term.values
+    for axis, variable in enumerate(term.scope):
+        if variable not in kept:
+            shape = values.shape
+            slices = values.reshape(math.prod(shape[:axis]), shape[axis], -1).transpose(1, 0, 2)
+            values = functools.reduce(combine, slices).reshape(*shape[:axis], 1, *shape[axis + 1 :])
     return values

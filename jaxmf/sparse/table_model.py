@@ -49,6 +49,19 @@ class TableModel:
     def _numbers(self) -> dict[Label, int]:
         return {name: place for place, name in enumerate(self.names)}
 
+    @functools.cached_property
+    def factors_of(self) -> list[list[int]]:
+        """For each variable, the factors that hold it."""
+        factors: list[list[int]] = [[] for _ in self.states]
+        for factor, scope in enumerate(self.scopes):
+            for variable in scope:
+                factors[variable].append(factor)
+        return factors
+
+    def neighbors(self) -> list[set[int]]:
+        """For each variable, the others that share a factor with it."""
+        return [{a for f in held for a in self.scopes[f]} - {v} for v, held in enumerate(self.factors_of)]
+
     def locate(self, variable: Label, state: Label) -> tuple[int, int]:
         """The numbers of a variable, given by label, and of its state, given by name or number."""
         if (number := self._numbers.get(variable)) is None:
@@ -77,6 +90,36 @@ class Reduced:
     log_scale: float
     free: NDArray[np.int64]
     domains: list[NDArray[np.int64]]
+
+    def restore(self, assignment: np.ndarray) -> np.ndarray:
+        """A configuration of what is left, as one of the original model."""
+        ranks = np.zeros(len(self.domains), np.int64)
+        ranks[self.free] = assignment
+        return np.array([domain[rank] for domain, rank in zip(self.domains, ranks, strict=True)], np.int64)
+
+
+def merge_tables(model: TableModel) -> TableModel:
+    """Add each table to one that has all its variables, if there is any. Every variable gets a table."""
+    scopes: list[tuple[int, ...]] = []
+    tables: list[np.ndarray] = []
+    holders: list[set[int]] = [set() for _ in model.states]
+
+    def add(scope: tuple[int, ...], table: np.ndarray) -> None:
+        if hosts := set.intersection(*(holders[v] for v in scope)):
+            host = min(hosts)
+            shape = [model.states[v] if v in scope else 1 for v in scopes[host]]
+            tables[host] = tables[host] + table.reshape(shape)
+        else:
+            for v in scope:
+                holders[v].add(len(scopes))
+            scopes.append(scope)
+            tables.append(table)
+
+    for scope, table in sorted(zip(model.scopes, model.log_tables, strict=True), key=lambda f: -len(f[0])):
+        add(tuple(sorted(scope)), table.transpose(sorted(range(len(scope)), key=scope.__getitem__)))
+    for v in [v for v, held in enumerate(holders) if not held]:
+        add((v,), np.zeros(model.states[v]))
+    return TableModel(model.states, scopes, tables)
 
 
 def reduce_model(model: TableModel, evidence: Mapping[Any, Any]) -> Reduced | None:

@@ -18,7 +18,7 @@ def test_infer(cli, tmp_path):
     assert report["log10_z"] == pytest.approx(math.log10(4))
     assert "x2 = 1" in cli("infer", model, "--task", "map").stdout
     loopy = cli("infer", model, "--task", "map", "--method", "loopy", "--json")
-    assert loopy.returncode == 0 and "approximate" in loopy.stderr
+    assert loopy.returncode == 0 and json.loads(loopy.stdout)["exact"]
     assert json.loads(loopy.stdout)["assignment"] == [1, 1, 1]
 
     evidence.write_text("2 0 0 2 1")

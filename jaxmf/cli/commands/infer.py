@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from jaxmf.cli.clock import Countdown
 from jaxmf.cli.common import Json, Seed, as_cell, finish, note, status_name
 
 
@@ -38,71 +39,75 @@ def command(
         str, typer.Option(metavar="auto|exact|loopy", help="auto is exact where the budget allows.")
     ] = "auto",
     budget: Annotated[float, typer.Option(min=0, help="Most table entries of the junction tree.")] = 3e8,
-    starts: Annotated[int, typer.Option(min=1, help="Starts of loopy BP.")] = 8,
+    starts: Annotated[
+        int, typer.Option(min=1, help="Starts of loopy BP, or rounds of the search for map.")
+    ] = 8,
     max_steps: Annotated[int, typer.Option(min=1, max=2**31 - 1, help="Most steps from each start.")] = 2000,
+    time_limit: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Of the search for map.")] = 20,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Marginals, the partition function or the most probable configuration of a graphical model."""
-    from jaxmf.io.evidence import named_evidence, read_evidence
+    countdown, task, method = Countdown(time_limit), task.lower(), method.lower()
     from jaxmf.io.models import read_model
 
     tables = read_model(model, order=order and order.lower())
-    pairs = []
-    for given in evidence or ():
-        if "=" in given and not os.path.isfile(given):
-            pairs.append(given)
-            continue
-        for name, state in read_evidence(given, tables, sample=sample).items():
-            pairs.append(f"{name}={tables.state_labels(tables.locate(name, state)[0])[state]}")
-    observed = named_evidence(pairs, tables)
+    observed = _observed(tables, evidence or [], sample)
     if evidence and not observed:
         note("the evidence file observes no variable")
 
     from jaxmf.problems.inference.solver import infer
     from jaxmf.solve import Status
 
-    result = infer(
-        tables,
-        observed,
-        task=task.lower(),
-        method=method.lower(),
-        budget=budget,
-        starts=starts,
-        seed=seed,
-        max_steps=max_steps,
-    )
-    report: dict[str, Any] = {
-        "status": status_name(result.status),
+    limits: dict[str, Any] = {"budget": budget, "starts": starts, "max_steps": max_steps}
+    result = infer(tables, observed, task=task, method=method, seed=seed, time_limit=countdown.left, **limits)
+    feasible = result.status == Status.UNVERIFIED and task == "map"
+    report = {
+        "status": "feasible" if feasible else status_name(result.status),
         "exact": result.exact,
         "log10_z": result.log10_z,
         "variables": list(tables.names),
         "states": [list(tables.state_labels(variable)) for variable in range(len(tables.states))],
         "marginals": result.marginals,
     }
-    if task.lower() == "map":
-        weight = None if result.log_weight is None else result.log_weight / math.log(10)
-        report |= {"assignment": result.assignment, "log10_weight": weight}
+    if task == "map":
+        weight, bound = (log and log / math.log(10) for log in (result.log_weight, result.log_bound))
+        report |= {"assignment": result.assignment, "log10_weight": weight, "log10_bound": bound}
     if result.status == Status.CONTRADICTION:
         message = "Z = 0: no configuration has any weight" + " given the evidence" * bool(observed)
         finish(report | {"z": 0, "message": message}, message, as_json)
     if not result.exact:
-        reason = (
-            ""
-            if method.lower() == "loopy"
-            else f"no junction tree was found within {budget:.3g} entries, so "
-        )
-        note(f"{reason}the answer is approximate: loopy BP, the best of {starts} starts")
-    if not result.converged:
-        note(f"loopy BP {result.message}")
-    lines = [f"log10 Z = {result.log10_z:.6f} ({'exact' if result.exact else 'approximate'})"]
-    names = [as_cell(name) if tables.state_names else f"x{name}" for name in tables.names]
-    if result.marginals is not None:
-        for name, states, marginal in zip(names, report["states"], result.marginals, strict=True):
-            labels = [f"{as_cell(state)} " if tables.state_names else "" for state in states]
-            lines.append(f"{name}: " + " ".join(f"{a}{p:.6g}" for a, p in zip(labels, marginal, strict=True)))
-    if result.assignment is not None:
-        lines.append(f"log10 weight = {report['log10_weight']:.6f}")
-        chosen = zip(names, report["states"], result.assignment, strict=True)
+        reason = f"no junction tree was found within {budget:.3g} entries, so " * (method != "loopy")
+        how = result.message if task == "map" else f"loopy BP, the best of {starts} starts, {result.message}"
+        note(f"{reason}the answer is approximate: {how}")
+    finish(report, _text(report, bool(tables.state_names)), as_json, 0 if result.converged or feasible else 1)
+
+
+def _observed(tables: Any, evidence: list[str], sample: int | None) -> dict[Any, int]:
+    """The evidence in these files and pairs together."""
+    from jaxmf.io.evidence import named_evidence, read_evidence
+
+    pairs = []
+    for given in evidence:
+        if "=" in given and not os.path.isfile(given):
+            pairs.append(given)
+            continue
+        for name, state in read_evidence(given, tables, sample=sample).items():
+            pairs.append(f"{name}={tables.state_labels(tables.locate(name, state)[0])[state]}")
+    return named_evidence(pairs, tables)
+
+
+def _text(report: dict[str, Any], named: bool) -> str:
+    quality, lines = "exact" if report["exact"] else "approximate", []
+    if not math.isnan(report["log10_z"]):
+        lines.append(f"log10 Z = {report['log10_z']:.6f} ({quality})")
+    names = [as_cell(name) if named else f"x{name}" for name in report["variables"]]
+    for name, states, marginal in zip(names, report["states"], report["marginals"] or (), strict=False):
+        cells = (f"{as_cell(state)} " * named + f"{p:.6g}" for state, p in zip(states, marginal, strict=True))
+        lines.append(f"{name}: {' '.join(cells)}")
+    if "assignment" in report:
+        lines += [f"log10 {name} = {report[f'log10_{name}']:.6f}" for name in ("weight", "bound")]
+    if report.get("assignment") is not None:
+        chosen = zip(names, report["states"], report["assignment"], strict=True)
         lines += [f"{name} = {as_cell(states[state])}" for name, states, state in chosen]
-    finish(report, "\n".join(lines), as_json, code=0 if result.converged else 1)
+    return "\n".join(lines)

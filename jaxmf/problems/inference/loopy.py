@@ -76,29 +76,18 @@ def as_tables(graph: FactorGraph) -> TableModel:
     return TableModel(states, scopes, tables)
 
 
-def best_of_starts(
-    graph: FactorGraph, maximize: bool, starts: int, seed: Seed, max_steps: int, tol: float
-) -> Beliefs:
-    """BP from uniform messages and then from random ones.
-
-    Sum-product keeps the converged run of greatest Bethe log Z, and max-product the best configuration.
-    """
+def best_of_starts(graph: FactorGraph, starts: int, seed: Seed, max_steps: int, tol: float) -> Beliefs:
+    """BP from uniform messages and then from random ones: the converged run of greatest Bethe log Z."""
     rng, failures, best, best_rank = generator(seed), 0, None, None
     shapes = [group.variables.shape + graph.field.shape[1:] for group in graph.factors]
     for start in range(starts):
         messages = tuple(as_float(rng.normal(0, START_SPREAD * (start > 0), shape)) for shape in shapes)
         damping = np.array(DAMPINGS[min(failures, len(DAMPINGS) - 1)])
-        run = jax.device_get(
-            bp(graph, max_steps=max_steps, tol=tol, damping=damping, maximize=maximize, init=messages)
-        )
+        run = jax.device_get(bp(graph, max_steps=max_steps, tol=tol, damping=damping, init=messages))
         if run.status == Status.CONTRADICTION:
             return run
         failures += not run.converged
-        rank = (
-            (run.log_z, run.converged)
-            if maximize
-            else (run.converged, run.log_z if run.converged else -run.residual)
-        )
+        rank = run.converged, run.log_z if run.converged else -run.residual
         if best_rank is None or rank > best_rank:
             best, best_rank = run, rank
     assert best is not None

@@ -11,9 +11,11 @@ import numpy as np
 from jaxmf.errors import InputError
 from jaxmf.graphs import FactorGraph
 from jaxmf.numerics.checks import require_choice
-from jaxmf.numerics.keys import Seed
+from jaxmf.numerics.keys import Seed, generator
 from jaxmf.numerics.machine import device_memory
 from jaxmf.problems.inference import loopy
+from jaxmf.problems.inference.most_probable import Best, most_probable
+from jaxmf.search.clock import Deadline
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.status import ending
 from jaxmf.sparse import junction_tree
@@ -29,12 +31,16 @@ BYTES_PER_ENTRY = 16
 class Inference(Solution):
     """The result of `infer`. Where Z = 0, the status is a contradiction and there is only `log_z`.
 
+    A configuration that is not proven best has the status `UNVERIFIED`, and its gap as the `residual`.
+
     Attributes:
-        exact: Whether the answer is exact, rather than loopy BP's approximation.
+        exact: Whether the answer is exact: from a junction tree, or a configuration that meets the bound.
         log_z: The logarithm of the total weight of the configurations that agree with the evidence.
+            For the task `"map"` it is NaN unless a junction tree was used.
         marginals: For the task `"mar"`, each variable's distribution.
         assignment: For the task `"map"`, a state per variable.
         log_weight: The logarithm of that configuration's weight.
+        log_bound: No configuration's log-weight is greater.
     """
 
     exact: bool
@@ -42,6 +48,14 @@ class Inference(Solution):
     marginals: list[np.ndarray] | None = None
     assignment: np.ndarray | None = None
     log_weight: float | None = None
+    log_bound: float | None = None
+
+    @property
+    def message(self) -> str:
+        """The status in words."""
+        if self.status == Status.UNVERIFIED:
+            return f"not proven best: the bound on the log-weight is {self.residual:.3g} higher"
+        return super().message
 
     @property
     def log10_z(self) -> float:
@@ -54,7 +68,7 @@ _IMPOSSIBLE = Inference(exact=True, log_z=-math.inf, **ending(Status.CONTRADICTI
 
 def infer(
     model: TableModel | FactorGraph,
-    evidence: Mapping[int, int] | None = None,
+    evidence: Mapping[Any, Any] | None = None,
     *,
     task: str = "mar",
     method: str = "auto",
@@ -63,20 +77,27 @@ def infer(
     seed: Seed = 0,
     max_steps: int = 2000,
     tol: float = 1e-8,
+    time_limit: float | None = 20.0,
 ) -> Inference:
     """Solve a model on the host, in double precision.
 
     Args:
         model: What `io.read_model` returned, or a factor graph.
-        evidence: Observed states, as {variable: state}.
+        evidence: Observed states, as {variable: state}, by name where the model has names.
         task: `"mar"` for marginals, `"pr"` for log Z alone, or `"map"` for a most probable configuration.
-        method: `"exact"` uses a junction tree, `"loopy"` BP, and `"auto"` the first if it fits the budget.
-        budget: The most table entries in all the cliques of the junction tree.
-        starts: How many times loopy BP starts.
-        seed: Decides its random starts.
-        max_steps: The most steps from each start.
-        tol: Its tolerance; see `bp`.
+        method: `"exact"` uses a junction tree, and `"loopy"` BP or, for `"map"`, a search led by max-sum.
+            `"auto"` uses the first if it fits the budget.
+        budget: The most table entries in all the cliques of a junction tree.
+        starts: How many times loopy BP starts, or the most rounds of the search.
+        seed: Decides their random choices.
+        max_steps: The most steps from each start, or of max-sum.
+        tol: The tolerance of `bp`, or of the gap between a configuration and the bound.
+        time_limit: The search stops about this many seconds after the call, or never if None.
+
+    Returns:
+        The answer to the task, and whether it is exact.
     """
+    deadline = Deadline(time_limit)
     require_choice("task", task, TASKS)
     require_choice("method", method, METHODS)
     if starts < 1 or not budget >= 0:
@@ -91,6 +112,10 @@ def infer(
         result = _exact(reduced.model, order.variables, task)
     elif method == "exact":
         raise InputError(f"found no junction tree within the budget of {budget:.3g} table entries")
+    elif task == "map":
+        result = _searched(
+            most_probable(reduced.model, budget, starts, max_steps, tol, generator(seed), deadline)
+        )
     else:
         result = _loopy(reduced.model, task, starts, seed, max_steps, tol)
     return _IMPOSSIBLE if result.log_z == -math.inf else _restored(result, reduced, model)
@@ -105,37 +130,40 @@ def _exact(model: TableModel, order: list[int], task: str) -> Inference:
         marginals=marginals,
         assignment=states,
         log_weight=weight,
+        log_bound=weight,
         **ending(Status.CONVERGED, 0),
     )
 
 
+def _searched(best: Best) -> Inference:
+    if best.log_bound == -math.inf:
+        return _IMPOSSIBLE
+    gap = best.log_bound - best.log_weight
+    status = Status.GAVE_UP if best.assignment is None else Status.UNVERIFIED if gap else Status.CONVERGED
+    found = {"assignment": best.assignment, "log_weight": best.log_weight, "log_bound": best.log_bound}
+    return Inference(exact=not gap, log_z=math.nan, **found, **ending(status, best.steps, gap))  # type: ignore[arg-type]
+
+
 def _loopy(model: TableModel, task: str, starts: int, seed: Seed, max_steps: int, tol: float) -> Inference:
     with jax.enable_x64(True):
-        graph = loopy.as_graph(model)
-        sums = loopy.best_of_starts(graph, False, starts, seed, max_steps, tol)
-        run = loopy.best_of_starts(graph, True, starts, seed, max_steps, tol) if task == "map" else sums
-    answer: dict[str, Any] = {}
-    if task == "map":
-        answer = {"assignment": np.asarray(run.assignment), "log_weight": float(run.log_z)}
-    elif task == "mar":
-        answer = {"marginals": [row[:count] for row, count in zip(sums.marginals, model.states, strict=True)]}
-    return Inference(run.status, run.steps, run.residual, False, float(sums.log_z), **answer)
+        run = loopy.best_of_starts(loopy.as_graph(model), starts, seed, max_steps, tol)
+    marginals = [row[:count] for row, count in zip(run.marginals, model.states, strict=True)]
+    return Inference(
+        run.status, run.steps, run.residual, False, float(run.log_z), marginals if task == "mar" else None
+    )
 
 
 def _restored(result: Inference, reduced: Reduced, model: TableModel) -> Inference:
     """A result on the reduced model, in terms of the original."""
-    result = dataclasses.replace(result, log_z=result.log_z + reduced.log_scale)
+    logs = {name: getattr(result, name) for name in ("log_z", "log_weight", "log_bound")}
+    changes = {name: float(log + reduced.log_scale) for name, log in logs.items() if log is not None}
+    result = dataclasses.replace(result, **changes)  # type: ignore[arg-type]
+    if result.assignment is not None:
+        return dataclasses.replace(result, assignment=reduced.restore(result.assignment))
     if result.marginals is not None:
         found = dict(zip(reduced.free.tolist(), result.marginals, strict=True))
         marginals = [np.zeros(count) for count in model.states]
         for variable, domain in enumerate(reduced.domains):
             marginals[variable][domain] = found.get(variable, 1)
         return dataclasses.replace(result, marginals=marginals)
-    if result.assignment is not None and result.log_weight is not None:
-        ranks = np.zeros(len(model.states), np.int64)
-        ranks[reduced.free] = result.assignment
-        states = np.array([domain[rank] for domain, rank in zip(reduced.domains, ranks, strict=True)])
-        return dataclasses.replace(
-            result, assignment=states, log_weight=result.log_weight + reduced.log_scale
-        )
     return result
