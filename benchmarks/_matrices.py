@@ -33,3 +33,9 @@ FAMILIES: dict[str, Family] = {
     "F times 1e6": lambda rng, m, n: iid(rng, m, n) * 1e6,
     "F times 1e-6": lambda rng, m, n: iid(rng, m, n) * 1e-6,
 }
+
+
+def symmetric_noise(n: int, seed: int = 0) -> np.ndarray:
+    """A symmetric float32 matrix of N(0, 1/n) entries, with a zero diagonal."""
+    upper = np.triu(np.random.default_rng(seed).standard_normal((n, n), np.float32), 1)
+    return (upper + upper.T) * n**-0.5

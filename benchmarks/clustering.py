@@ -10,10 +10,10 @@ from scipy.sparse.linalg import eigsh
 from sklearn import cluster, datasets, neighbors
 
 import jaxmf
+from benchmarks._matrices import symmetric_noise
 from benchmarks.harness import Row, timed
 from jaxmf import priors, theory
 from jaxmf.estimators import AffinityPropagation
-from jaxmf.problems.low_rank.sweep import spiked_matrix
 
 AFFINITY, LOW_RANK = "affinity propagation", "low-rank AMP"
 RHO, SNR = 0.1, 2.0
@@ -79,7 +79,7 @@ def spike(n: int) -> tuple[jax.Array, jax.Array]:
     """A sparse vector of the expected norm, and its noisy matrix."""
     x = priors.GaussBernoulli(RHO).sample(jax.random.key(0), (n,))
     x *= (RHO / (x**2).mean()) ** 0.5
-    return x, jax.jit(spiked_matrix)(jax.random.key(1), x, RHO**2 / SNR)
+    return x, x[:, None] * x / n**0.5 + RHO * (n / SNR) ** 0.5 * symmetric_noise(n)
 
 
 def low_rank_rows() -> Iterator[Row]:

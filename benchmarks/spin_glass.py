@@ -6,9 +6,9 @@ import jax
 import numpy as np
 
 import jaxmf
+from benchmarks._matrices import symmetric_noise
 from benchmarks.harness import Row, timed
 from jaxmf import theory
-from jaxmf.problems.spin_glass.sweep import sk_couplings
 from jaxmf.sparse.rules import Ising
 from jaxmf.theory.population import Ensemble
 
@@ -39,7 +39,7 @@ def speed() -> Iterator[Row]:
     """Each feature beside its baseline."""
     expected = float(theory.sk_replica_symmetric(T, FIELD).overlap)
     for n in (1024, 6144):
-        J = np.asarray(sk_couplings(jax.random.key(0), n))
+        J = symmetric_noise(n)
         scaled = jax.device_put(J / T)
         ours = timed(lambda scaled=scaled: jaxmf.tap(scaled, FIELD / T, tol=TOL), 2)
         baseline = timed(lambda J=J: numpy_tap(J, T, FIELD, J * J), 2).best
@@ -51,7 +51,7 @@ def speed() -> Iterator[Row]:
         baseline = timed(lambda J=J: numpy_tap(J, T, FIELD), 2).best
         yield Row("`tap`, one `variance`", f"SK, N = {n}", alike.best, "NumPy", baseline)
 
-    J, fields = np.asarray(sk_couplings(jax.random.key(0), 1024)), np.linspace(0.5, 1.5, 64, dtype=np.float32)
+    J, fields = symmetric_noise(1024), np.linspace(0.5, 1.5, 64, dtype=np.float32)
     batch, squares = (
         jax.jit(jax.vmap(lambda J, h: jaxmf.tap(J / T, h / T, tol=TOL).overlap, (None, 0))),
         J * J,
@@ -63,7 +63,7 @@ def speed() -> Iterator[Row]:
 
     grid = {"field": np.linspace(0.05, 1.5, 24).tolist(), "temperature": np.linspace(0.1, 1.4, 24).tolist()}
     ours = timed(lambda: jaxmf.sweep("spin-glass", grid, trials=2, progress=False), 1)
-    J = np.asarray(sk_couplings(jax.random.key(0), 1024))
+    J = symmetric_noise(1024)
     cells = [(T, h) for T in grid["temperature"][1::3] for h in grid["field"][1::3]]
     baseline = timed(lambda: [numpy_tap(J, *cell) for cell in cells], 0).best / len(cells)
     yield Row(

@@ -1,4 +1,9 @@
-"""Low-rank AMP: the factors of a matrix of low rank, seen through Gaussian noise."""
+"""Low-rank AMP: the factors of Y = U Vᵀ / √n + noise of variance Δ (Lesieur, Krzakala and Zdeborová, 2017).
+
+Each factor is updated from the other, or from itself if there is one:
+
+    A = VᵀV / nΔ        B = Y V / (√n Δ) − U_old Σⱼ cov(vⱼ) / nΔ        U = means of p(u) exp(B·u − uᵀA u / 2)
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,7 +12,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float, cast, inner, matmul
@@ -15,6 +20,7 @@ from jaxmf.numerics.checks import require, require_damping, require_whole
 from jaxmf.numerics.constraints import POSITIVE
 from jaxmf.numerics.keys import Seed, key_from, seed_words
 from jaxmf.numerics.machine import on_cpu
+from jaxmf.operators import Operator
 from jaxmf.priors import Prior
 from jaxmf.priors.clusters import Clusters
 from jaxmf.solve import Adjoint, Iteration, Solution, blend, solve
@@ -28,6 +34,7 @@ KICK = 0.01
 FIRST_SNR, COOLING = 3.0, 0.88
 # An estimate below this share of its own uncertainty counts as zero.
 NEGLIGIBLE = 1e-3
+DAMPING = 0.3
 
 
 class Factorization(Solution):
@@ -71,12 +78,9 @@ class LowRankState(NamedTuple):
 
 
 class LowRank(Iteration[LowRankState]):
-    """Each factor is updated from the other, or from itself if there is one. With Δ the noise's variance:
+    """The iteration, from a `guess` of U, with the noise first overstated by `heat`."""
 
-    A = VᵀV / nΔ        B = Y V / (√n Δ) − U_old Σⱼ cov(vⱼ) / nΔ        U = means of p(u) exp(B·u − uᵀA u / 2)
-    """
-
-    Y: Float[Array, "n m"]
+    Y: Float[Array, "n m"] | Operator
     priors: tuple[RowPrior, ...]
     var: Float[Array, ""]
     damping: Float[Array, ""]
@@ -84,16 +88,16 @@ class LowRank(Iteration[LowRankState]):
     heat: Float[Array, ""]
 
     def init(self) -> LowRankState:
-        (n, m), rank, dtype = self.Y.shape, self.guess.shape[1], self.Y.dtype
+        (n, m), rank, dtype = self.Y.shape, self.guess.shape[1], self.guess.dtype
         none, rows, columns = (jnp.zeros((size, rank), dtype) for size in (rank, n, m))
         factors = Factor(self.guess, none, columns), Factor(columns, none, rows)
         return LowRankState(factors[: len(self.priors)], self.heat)
 
     def _update(self, side: int, old: Factor, other: Factor, heat: Array) -> Factor:
         product = _times(self.Y, other.mean, transposed=side == 1)
-        scale = 1 / (len(self.Y) * self.var * heat)
+        scale = 1 / (len(self.guess) * self.var * heat)
         a = scale * matmul(other.mean.T, other.mean)
-        b = scale * (len(self.Y) ** 0.5 * product - matmul(other.source, other.covariance))
+        b = scale * (len(self.guess) ** 0.5 * product - matmul(other.source, other.covariance))
         return Factor(*_tilt_rows(self.priors[side], a, b, old.mean), other.mean)
 
     def step(self, state: LowRankState) -> LowRankState:
@@ -115,8 +119,10 @@ class LowRank(Iteration[LowRankState]):
         return new._replace(factors=blend(old.factors, new.factors, self.damping))
 
 
-def _times(Y: Array, columns: Array, transposed: bool) -> Array:
+def _times(Y: Array | Operator, columns: Array, transposed: bool) -> Array:
     """Y or its transpose times a few columns, with Y read as it lies in memory."""
+    if isinstance(Y, Operator):
+        return jax.vmap(Y.rmv if transposed else Y.mv, 1, 1)(columns)
     if columns.shape[1] == 1 and on_cpu():
         # XLA's matrix–vector product keeps to one core, and its reductions use them all.
         return ((Y * columns).sum(0) if transposed else (Y * columns.T).sum(1))[:, None]
@@ -149,7 +155,7 @@ def low_rank_amp(
     var: ArrayLike | None = None,
     init: ArrayLike | None = None,
     seed: Seed = 0,
-    damping: ArrayLike = 0.3,
+    damping: ArrayLike = DAMPING,
     max_steps: int = 1000,
     tol: float = 1e-4,
     adjoint: Adjoint = "implicit",
@@ -170,6 +176,9 @@ def low_rank_amp(
         tol: Stop once a step changes U by at most this fraction of its norm.
         adjoint: How gradients are taken; see `jaxmf.solve.solve`.
         record: A function of U after each step; its values are stacked in `history`.
+
+    Returns:
+        The factors, their errors, and how the run ended.
     """
     priors = (prior,) if column_prior is None else (prior, column_prior)
     Y, rank = as_float(Y), _rank(priors, rank)
@@ -225,6 +234,17 @@ def mean_and_power(prior: RowPrior, dtype: Any) -> tuple[Array, Array]:
     return mean, var + mean**2
 
 
+def random_start(
+    key: PRNGKeyArray, priors: tuple[RowPrior, ...], shape: tuple[int, int], alpha: ArrayLike, var: Array
+) -> tuple[Array, Array]:
+    """The first guess of U, which is the prior's mean plus a little noise, and the first heat."""
+    powers = [mean_and_power(prior, var.dtype)[1].mean() for prior in (priors[0], priors[-1])]
+    heat = jnp.maximum(1, powers[0] * powers[1] * alpha**0.5 / var / FIRST_SNR)
+    mean, power = (jnp.reshape(moment, (-1, 1)) for moment in mean_and_power(priors[0], var.dtype))
+    guess = mean + KICK * jnp.sqrt(power) * jax.random.normal(key, shape, var.dtype)
+    return jax.lax.stop_gradient((guess, heat))
+
+
 @eqx.filter_jit
 def _low_rank_amp(
     Y: Array,
@@ -245,12 +265,9 @@ def _low_rank_amp(
         var = jnp.maximum((Y**2).mean(), jnp.finfo(Y.dtype).tiny ** 0.5)
     heat = jnp.ones((), Y.dtype)
     if init is None:
-        powers = [mean_and_power(prior, Y.dtype)[1].mean() for prior in (priors[0], priors[-1])]
-        snr = powers[0] * powers[1] * (Y.shape[1] / len(Y)) ** 0.5 / var
-        heat = jax.lax.stop_gradient(jnp.maximum(heat, snr / FIRST_SNR))
-        mean, power = (jnp.reshape(moment, (-1, 1)) for moment in mean_and_power(priors[0], Y.dtype))
-        noise = jax.random.normal(key_from(seed), (len(Y), rank), Y.dtype)
-        init = jax.lax.stop_gradient(mean + KICK * jnp.sqrt(power) * noise)
+        init, heat = random_start(
+            key_from(seed), priors, (len(Y), rank), Y.shape[1] / len(Y), var.astype(Y.dtype)
+        )
     iteration = cast(LowRank(Y, priors, var, damping, init.reshape(len(Y), rank), heat), Y.dtype)
     keep = None if record is None else lambda state: record(state.factors[0].mean)
     run, history = solve(iteration, max_steps=max_steps, tol=tol, adjoint=adjoint, record=keep)

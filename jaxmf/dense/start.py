@@ -1,52 +1,97 @@
 """Where AMP and VAMP start."""
 
+import dataclasses
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jax.typing import DTypeLike
+from jaxtyping import Array, ArrayLike
 
 from jaxmf.channels import Channel
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float, average, in_every_lane, inner
-from jaxmf.numerics.lanczos import top_eigenpair
+from jaxmf.numerics.lanczos import Lanczos
 from jaxmf.operators import Operator
 from jaxmf.priors import Prior
+from jaxmf.solve import Iteration, advance, start
 
 LANCZOS_STEPS = 40
 # The share of the signal's energy that a spectral estimate is trusted to explain.
 SPECTRAL_OVERLAP = 0.3
 
 
+class SpectralSearch(Iteration[Lanczos]):
+    """The top eigenvector of Fᴴ diag(T(y)) F, for a channel that cannot tell z from −z.
+
+    It leads a solver away from ω = 0, which is then a fixed point (Mondelli and Venkataramanan, 2021).
+
+    Attributes:
+        blind: The prior's mean and variance of each entry.
+    """
+
+    F: Operator
+    y: Array
+    channel: Channel
+    blind: tuple[Array, Array]
+
+    @property
+    def _omega(self) -> Array:
+        """The size of z, in its dtype."""
+        is_complex = jnp.iscomplexobj(jax.eval_shape(lambda: self.F.mv(self.blind[0])))
+        return jnp.sqrt(average(self.F.mv_var(self.blind[1]))) * (1 + 0j if is_complex else 1)
+
+    def is_needed(self) -> ArrayLike:
+        """Plain False if that is known without looking at y."""
+        mean, var = self.blind
+        hidden = self.channel.hides_sign(self.y, self._omega)
+        # A prior with a mean breaks the symmetry itself, and tells x from −x, which the eigenvector cannot.
+        return hidden if hidden is False else hidden & (inner(mean, mean) <= 0.01 * var.sum())
+
+    def init(self) -> Lanczos:
+        return Lanczos.start(self.F.shape[1], self.blind[0].dtype, LANCZOS_STEPS)
+
+    def step(self, state: Lanczos) -> Lanczos:
+        image = self.F.rmv(self.channel.spectral_weights(self.y, self._omega) * self.F.mv(state.current))
+        return state.after(image if jnp.iscomplexobj(state.current) else image.real)
+
+    def residual(self, old: Lanczos, new: Lanczos) -> Array:
+        return (new.k < LANCZOS_STEPS).astype(new.alpha.dtype)
+
+    def keep(self, accept: Array, new: Lanczos, old: Lanczos) -> Lanczos:
+        # Writes past the last step are dropped, so the large basis needs no rolling back.
+        return new
+
+    def estimate(self, state: Lanczos) -> tuple[Array, Array]:
+        """The mean and variance to start from."""
+        (mean, var), needed = self.blind, self.is_needed()
+        overlap = jnp.where(needed, SPECTRAL_OVERLAP, 0).astype(var.dtype)
+        return mean + jnp.sqrt(overlap * var.sum()) * jnp.where(needed, state.top()[1], 0), (
+            1 - overlap
+        ) * var
+
+
+def blind_estimate(prior: Prior, n: int, real: DTypeLike) -> tuple[Array, Array]:
+    """The prior's mean and variance of each entry."""
+    dtype = jnp.promote_types(real, jnp.complex64) if prior.is_complex else real
+    return prior.tilt(jnp.zeros(n, real), jnp.zeros(n, dtype))[1:]
+
+
 def first_estimate(F: Operator, y: Array, prior: Prior, channel: Channel, init: Any) -> tuple[Array, Array]:
     """The user's mean and variance, else the prior's, else a spectral estimate if the channel needs one."""
     n, real = F.shape[1], jnp.finfo(y.dtype).dtype
-    dtype = jnp.promote_types(real, jnp.complex64) if prior.is_complex else real
+    blind = blind_estimate(prior, n, real)
     if init is not None:
         mean, var = map(as_float, init)
         if mean.shape != (n,) or var.shape not in ((), (n,)):
             raise InputError(
                 f"init must be a mean of shape ({n},) and its variance, got {mean.shape}, {var.shape}"
             )
-        return mean.astype(dtype), jnp.broadcast_to(var, (n,)).astype(real)
-    _, mean, var = prior.tilt(jnp.zeros(n, real), jnp.zeros(n, dtype))
-    # A prior with a mean breaks the symmetry by itself, and tells x from −x, which the eigenvector cannot.
-    F, y, channel, fixed_mean, fixed_var = jax.lax.stop_gradient((F, y, channel, mean, var))
-    is_complex = jnp.iscomplexobj(jax.eval_shape(lambda: F.mv(mean)))
-    omega = jnp.sqrt(average(F.mv_var(fixed_var))).astype(jnp.result_type(real, 1j if is_complex else 1))
-    if (hidden := channel.hides_sign(y, omega)) is False:
-        return mean, var
-    hidden &= inner(fixed_mean, fixed_mean) <= 0.01 * fixed_var.sum()
-
-    def direction() -> Array:
-        weights = channel.spectral_weights(y, omega)
-
-        def weighted_gram(x: Array) -> Array:
-            image = F.rmv(weights * F.mv(x))
-            return image if prior.is_complex else image.real
-
-        return top_eigenpair(weighted_gram, n, dtype, LANCZOS_STEPS)[1]
-
-    found = jax.lax.cond(in_every_lane(~hidden), lambda: jnp.zeros_like(fixed_mean), direction)
-    overlap = jnp.where(hidden, SPECTRAL_OVERLAP, 0).astype(real)
-    return mean + jnp.sqrt(overlap * fixed_var.sum()) * found, (1 - overlap) * var
+        return mean.astype(blind[0].dtype), jnp.broadcast_to(var, (n,)).astype(real)
+    search = SpectralSearch(*jax.lax.stop_gradient((F, y, channel, blind)))
+    if (needed := search.is_needed()) is False:
+        return blind
+    # No step is taken if no lane needs it.
+    steps = jnp.where(in_every_lane(~needed), 0, LANCZOS_STEPS)
+    found = advance(search, start(search), steps, 0.0).state
+    return dataclasses.replace(search, blind=blind).estimate(found)

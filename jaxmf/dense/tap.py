@@ -1,4 +1,9 @@
-"""The Thouless–Anderson–Palmer equations, for spins with many weak couplings."""
+"""The equations of Thouless, Anderson and Palmer (1977), for spins with many weak couplings K and fields h:
+
+    mᵢᵗ⁺¹ = tanh(hᵢ + Σⱼ Kᵢⱼ mⱼᵗ − mᵢᵗ⁻¹ Σⱼ Kᵢⱼ² (1 − mⱼᵗ²))
+
+The last term is Onsager's reaction. The time indices are Bolthausen's (2014); others do not converge.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,11 +18,18 @@ from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float, cast, inner, matmul
 from jaxmf.numerics.checks import require, require_damping
 from jaxmf.numerics.logs import finite_part, safe_log
+from jaxmf.operators import Operator
 from jaxmf.solve import Adjoint, Iteration, Solution, blend, solve
 
 
 class Magnetizations(Solution):
-    """Each spin's mean, and the TAP estimate of log Z."""
+    """The result of `tap`.
+
+    Attributes:
+        magnetization: Each spin's mean.
+        log_z: The TAP estimate of log Z.
+        history: What `record` kept of each step.
+    """
 
     magnetization: Float[Array, " n"]
     log_z: Float[Array, ""]
@@ -37,9 +49,7 @@ class TapState(NamedTuple):
 
 
 class Tap(Iteration[TapState]):
-    """mᵗ⁺¹ = tanh(h + K mᵗ − mᵗ⁻¹ Σⱼ Kᵢⱼ² (1 − mⱼᵗ²)). Other time indices do not converge.
-
-    The couplings are K = scale × J + mean, off the diagonal, so that many temperatures can share one matrix.
+    """TAP with K = scale × J + mean, off the diagonal, so that many temperatures can share one matrix.
 
     Attributes:
         variance: K² as a matrix, or its mean as one number. Zero gives Weiss's equations.
@@ -47,7 +57,7 @@ class Tap(Iteration[TapState]):
 
     persistent = True
 
-    J: Float[Array, "n n"]
+    J: Float[Array, "n n"] | Operator
     diagonal: Float[Array, " n"]
     h: Float[Array, "*n"]
     variance: Float[Array, "..."]
@@ -77,7 +87,8 @@ class Tap(Iteration[TapState]):
         return energy + inner(var, self._reaction(var)) / 4 - (p * finite_part(safe_log(p))).sum()
 
     def _couple(self, m: Array) -> Array:
-        return self.scale * (matmul(self.J, m) - self.diagonal * m) + self.mean * (m.sum() - m)
+        product = self.J.mv(m) if isinstance(self.J, Operator) else matmul(self.J, m)
+        return self.scale * (product - self.diagonal * m) + self.mean * (m.sum() - m)
 
     def _reaction(self, var: Array) -> Array:
         return matmul(self.variance, var) if self.variance.ndim else self.variance * (var.sum() - var)
@@ -107,6 +118,9 @@ def tap(
         damping: The weight of the old magnetizations.
         adjoint: How gradients are taken; see `jaxmf.solve.solve`.
         record: A function of the magnetizations after each step; its values are stacked in `history`.
+
+    Returns:
+        The magnetizations, log Z, and how the run ended.
     """
     J, h, start = as_float(J), as_float(h), as_float(0.0 if init is None else init)
     if J.ndim != 2 or J.shape[0] != J.shape[1] or not J.size or jnp.iscomplexobj(J):

@@ -58,13 +58,35 @@ class GLM(eqx.Module):
         """The prior and the channel that the solver starts from."""
         return (self.prior, self.channel) if self.student is None else self.student
 
+    @property
+    def is_isotropic(self) -> bool:
+        """Whether rotating the measurements changes neither their law nor the solver's estimate."""
+        white = all(channel.white_noise() is not None for channel in (self.channel, self.believed[1]))
+        # AMP's EM weighs each measurement by its own size.
+        return white and (self.solver == "vamp" or (self.solver == "amp" and not self.learn))
+
     def singular_values(self, m: ArrayLike, n: int, dtype: Any) -> Float[Array, " n"]:
-        """The min(m, n) values that `spectrum` gives to m rows, then zeros. Their squares sum to m."""
-        assert self.spectrum is not None
+        """The min(m, n) singular values of a matrix of m rows, then zeros. Their squares sum to m."""
         rank, place = jnp.minimum(m, n), jnp.arange(n, dtype=dtype)
-        quantiles = (jnp.minimum(place, rank - 1) + 0.5) / rank
-        values = jnp.where(place < rank, self.spectrum(quantiles.astype(dtype)), 0).astype(dtype)
+        quantiles = ((jnp.minimum(place, rank - 1) + 0.5) / rank).astype(dtype)
+        if self.spectrum is None:
+            values = _marchenko_pastur(quantiles, (rank / jnp.maximum(m, n)).astype(dtype))
+        else:
+            values = self.spectrum(quantiles)
+        values = jnp.where(place < rank, values, 0).astype(dtype)
         return jnp.abs(values) * jnp.sqrt(m / inner(values, values)).astype(dtype)
+
+
+def _marchenko_pastur(quantiles: Array, ratio: Array) -> Array:
+    """Singular values of a large Gaussian matrix: s² = 1 + c − 2 √c cos θ, with density sin² θ / s² in θ."""
+    edges = jnp.linspace(0, jnp.pi, 1025, dtype=quantiles.dtype)
+
+    def square(theta: Array) -> Array:
+        return (1 - jnp.sqrt(ratio)) ** 2 + 4 * jnp.sqrt(ratio) * jnp.sin(theta / 2) ** 2
+
+    middles = (edges[1:] + edges[:-1]) / 2
+    mass = jnp.cumulative_sum(jnp.sin(middles) ** 2 / square(middles), include_initial=True)
+    return jnp.sqrt(square(jnp.interp(quantiles, mass / mass[-1], edges)))
 
 
 class Spiked(eqx.Module):

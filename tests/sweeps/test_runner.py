@@ -154,9 +154,10 @@ def test_a_second_run_in_the_same_folder_corrupts_nothing(tmp_path):
     xarray.testing.assert_equal(jaxmf.load(tmp_path), sweep(Counted(), GRID, trials=3))
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_a_diverged_cell_is_recorded():
     """Measurements this noisy overflow float32."""
-    result = sweep("compressed-sensing", {"noise": [0.0, 1e38]}, {"n": 500, "matrix": "lazy"}).squeeze()
+    result = sweep("compressed-sensing", {"noise": [0.0, 1e39]}, {"n": 500, "matrix": "lazy"}).squeeze()
     assert result.status.values.tolist() == [Status.CONVERGED, Status.DIVERGED]
     assert result.success.values.tolist() == [True, False] and np.isfinite(result.mse).all()
 

@@ -1,42 +1,44 @@
 """Sparse PCA: a sparse spike in a symmetric Gaussian matrix, and Bayes-optimal low-rank AMP."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jax.typing import DTypeLike
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxmf import priors
-from jaxmf.dense.low_rank import low_rank_amp
-from jaxmf.numerics.arrays import inner, matmul
-from jaxmf.numerics.keys import fast_key
-from jaxmf.sweeps import Cell, Parameter, Problem
-from jaxmf.theory.low_rank import low_rank_evolution, low_rank_thresholds
+from jaxmf.numerics.arrays import inner
+from jaxmf.planted import Spiked
+from jaxmf.planted.predictions import predictions, transitions
+from jaxmf.planted.sweep import SHARED, PlantedProblem
+from jaxmf.sweeps import Batch, Cell, Config, Parameter, Plan
 
 LIMIT, AMP = r"$\lambda_\mathrm{IT}$", r"$\lambda_\mathrm{AMP} = \lambda_\mathrm{PCA}$"
 SUCCESS = 0.1
 
 
-def spiked_matrix(key: PRNGKeyArray, x: Float[Array, "n *rank"], var: ArrayLike) -> Float[Array, "n n"]:
-    """X Xᵀ / √n plus symmetric Gaussian noise, of variance `var` off the diagonal."""
-    x = x.reshape(len(x), -1)
-    # Without the barrier, XLA draws each number twice, once for the transpose, and ten times more slowly.
-    noise = jax.lax.optimization_barrier(jax.random.normal(fast_key(key), (len(x), len(x)), x.dtype))
-    return matmul(x, x.T) / len(x) ** 0.5 + jnp.sqrt(var / 2) * (noise + noise.T)
+class _Normalized(priors.GaussBernoulli):
+    """A sparse spike has few entries, and its norm would blur λ unless it were fixed."""
+
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
+        x = super().sample(key, shape, dtype)
+        return x * jnp.sqrt(x.size * self.rho / jnp.maximum(inner(x, x), 1e-30))
 
 
-class SparsePca(Problem):
-    """The signal-to-noise ratio is λ = ρ² / Δ. Success is a squared cosine above 0.1 with the spike."""
+class SparsePca(PlantedProblem):
+    """The signal-to-noise ratio is λ = ρ² / Δ. The overlap is the squared cosine; success is above 0.1."""
 
     name = "low-rank"
+    arguments = ("rho", "snr")
     parameters = {
         "rho": Parameter(0.1, r"density $\rho$", positive=True, high=1),
         "snr": Parameter(2.0, r"signal-to-noise ratio $\lambda = \rho^2 / \Delta$", positive=True),
-        "n": Parameter(1024, "size $N$", low=2),
-        "max_steps": Parameter(300, low=1),
-        "tol": Parameter(1e-3, low=0, static=True),
+        **SHARED,
+        "n": dataclasses.replace(SHARED["n"], default=1024, low=2),
+        "tol": Parameter(1e-3, low=0),
     }
     views = {
         "overlap": "squared cosine with the spike",
@@ -45,32 +47,40 @@ class SparsePca(Problem):
     }
     regions = {"impossible": (None, LIMIT), "hard": (LIMIT, AMP), "easy": (AMP, None)}
 
-    def instance(self, key: PRNGKeyArray, cell: Cell) -> Mapping[str, Any]:
-        n, rho, prior = cell["n"], cell["rho"], priors.GaussBernoulli(cell["rho"])
-        signal_key, noise_key = jax.random.split(key)
-        # A sparse spike has few entries, and its norm would otherwise blur λ.
-        x, var = prior.sample(signal_key, (n,)), rho**2 / cell["snr"]
-        x *= jnp.sqrt(n * rho / jnp.maximum(inner(x, x), 1e-30))
-        found = low_rank_amp(
-            spiked_matrix(noise_key, x, var), prior, var=var, max_steps=cell["max_steps"], tol=cell["tol"]
-        )
-        agreement, power = abs(inner(found.u, x)), inner(found.u, found.u)
-        cosine = agreement**2 / jnp.maximum(n * rho * power, 1e-30)
-        return {
-            "overlap": cosine,
-            "overlap_theory": low_rank_evolution(prior, var=var, tol=1e-4).overlap / rho,
-            "mse": (inner(x, x) + power - 2 * agreement) / n,
-            "success": cosine > SUCCESS,
-            "steps": found.steps,
-            "status": found.status,
-        }
+    def model(self, rho: Any, snr: Any) -> Spiked:
+        """A cell's model."""
+        return Spiked(_Normalized(rho), rho**2 / snr)
+
+    def succeeded(self, outcomes: Mapping[str, np.ndarray], cells: Cell) -> np.ndarray:
+        return _squared_cosine(outcomes, cells["rho"]) > SUCCESS
+
+    def run(self, chunk: Batch, plan: Plan) -> Mapping[str, Any]:
+        outcomes, rho = dict(super().run(chunk, plan)), chunk.traced["rho"]
+        predicted = [
+            predictions(self.recipe(chunk.cell(row)), 1.0)["theory_overlap"][0] for row in range(len(chunk))
+        ]
+        outcomes |= {"overlap": _squared_cosine(outcomes, rho), "overlap_theory": np.float32(predicted / rho)}
+        del outcomes["self_overlap"]
+        return outcomes
+
+    def predictions(self, config: Config) -> Mapping[str, np.ndarray]:
+        found = super().predictions(config)
+        rho = np.reshape([(config.parameters | cell)["rho"] for cell in config.cells()], config.shape)
+        return {"theory_mse": found["theory_mse"], "theory_overlap": found["theory_overlap"] / rho}
 
     def thresholds(self, axis: str, cell: Cell) -> Mapping[str, Any]:
         if axis != "snr":
             return {}
         rho = np.asarray(cell["rho"], float)
-        found = jax.vmap(lambda rho: low_rank_thresholds(priors.GaussBernoulli(rho)))(rho.ravel())
-        return {LIMIT: rho**2 / np.reshape(found.information, rho.shape), AMP: np.ones_like(rho)}
+        limit = [
+            transitions(self.recipe({"rho": one, "snr": 1.0}))["information"] for one in rho.ravel().tolist()
+        ]
+        return {LIMIT: rho**2 / np.reshape(limit, rho.shape), AMP: np.ones_like(rho)}
+
+
+def _squared_cosine(outcomes: Mapping[str, np.ndarray], rho: np.ndarray) -> np.ndarray:
+    overlap = outcomes["overlap"]
+    return (overlap**2 / np.maximum(rho * outcomes["self_overlap"], 1e-30)).astype(overlap.dtype)
 
 
 PROBLEM = SparsePca()

@@ -59,8 +59,6 @@ class SeededSensing(Problem):
         "dtype": Parameter("float64", choices=("float32", "float64")),
     }
     traceable = False
-    # XLA's CPU runtime can deadlock on two large FFTs side by side.
-    threads = False
     views = {"success": "fraction recovered", "steps": "steps to convergence"}
     regions = {"impossible": (None, LIMIT)}
 

@@ -1,7 +1,6 @@
 """Spin glasses: Weiss and TAP on the SK model, and Bethe–Peierls on random regular graphs."""
 
-import functools
-import math
+import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,9 +12,12 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxmf import theory
 from jaxmf.dense.tap import Tap
 from jaxmf.graphs import random_regular
-from jaxmf.numerics.keys import fast_key, key_from
-from jaxmf.numerics.machine import on_cpu, require_memory
-from jaxmf.solve import Run, Status, solve_many
+from jaxmf.numerics.keys import key_from
+from jaxmf.planted.instance import Instance
+from jaxmf.planted.matrices import Ensemble, RandomMatrix
+from jaxmf.planted.products import Multiply
+from jaxmf.planted.scheduling import MATRIX, Maker, MatrixProblem
+from jaxmf.solve import Run, Status
 from jaxmf.sparse.bp import bp
 from jaxmf.sparse.models import ising
 from jaxmf.sweeps import Batch, Cell, Config, Parameter, Plan, Problem
@@ -26,16 +28,44 @@ AT, CURIE, GLASS = "de Almeida–Thouless", "Curie", "spin-glass instability"
 START = 0.5
 # Weiss's equations, updated all at once, fall into cycles of period two without this.
 WEISS_DAMPING = 0.5
-CPU_LANES, ACCELERATOR_LANES, MOST_CELLS = 48, 1024, 4096
 
 
-def sk_couplings(key: PRNGKeyArray, n: int) -> Array:
-    """A symmetric matrix of N(0, 1/n) entries, with a zero diagonal."""
-    upper = jnp.triu(jax.random.normal(fast_key(key), (n, n), jnp.float32), 1)
-    return (upper + upper.T) / math.sqrt(n)
+class _SherringtonKirkpatrick(Instance):
+    """TAP on couplings N(bias/n, 1/n), or with no `reaction`, Weiss's equations."""
+
+    temperature: Array
+    field: Array
+    bias: Array
+    reaction: bool
+
+    def draw(self, multiply: Multiply) -> None:
+        return None
+
+    def iteration(self, data: None, multiply: Multiply) -> Tap:
+        J, n, beta = RandomMatrix(self.ensemble, multiply, self.m), self.ensemble.n, 1 / self.temperature
+        variance, damping = (beta**2 / n, 0.0) if self.reaction else (0 * beta, WEISS_DAMPING)
+        start = jnp.full(n, jnp.where(self.field < 0, -START, START), jnp.float32)
+        return Tap(J, 0 * start, beta * self.field, variance, start, damping, beta, beta * self.bias / n)
+
+    def outcome(self, data: None, run: Run, multiply: Multiply) -> dict[str, Array]:
+        log_z = self.iteration(data, multiply).log_z(run.state.m)
+        return _outcome(run.status, run.steps, run.state.m, -self.temperature * log_z)
 
 
-class SpinGlass(Problem):
+@dataclasses.dataclass(frozen=True)
+class _Maker:
+    n: int
+    method: str
+
+    def __call__(self, words: Array, cell: Cell, rows: int) -> Instance:
+        limits = key_from(words), cell["m"], cell["max_steps"], cell["tol"]
+        ensemble = Ensemble("hollow", self.n, self.n, np.dtype(np.float32))
+        return _SherringtonKirkpatrick(
+            *limits, ensemble, cell["temperature"], cell["field"], cell["bias"], self.method == "tap"
+        )
+
+
+class SpinGlass(MatrixProblem):
     """Success is convergence, which TAP and BP lose where replica symmetry breaks.
 
     `"tap"` and `"weiss"` have couplings N(bias/n, 1/n); `"bethe"` has ±1 of mean `bias`.
@@ -51,7 +81,10 @@ class SpinGlass(Problem):
         "degree": Parameter(3, low=1, high=100),
         "max_steps": Parameter(300, low=1, high=10**9),
         "tol": Parameter(1e-4, low=0, static=True),
+        "matrix": MATRIX,
     }
+    # Half of a diagram never converges, and long runs favor the stored matrix.
+    lazy_from = 8192
     views = {"success": "fraction converged", "overlap": "overlap $q$", "magnetization": "magnetization $m$"}
     regions = {"glass": (None, AT), "replica-symmetric": (AT, None)}
 
@@ -70,26 +103,25 @@ class SpinGlass(Problem):
         )
         return _outcome(found.status, found.steps, found.magnetization, -T * found.log_z)
 
+    def maker(self, batch: Batch, lazy: bool) -> tuple[Maker, dict[str, Any]]:
+        cells = {name: values.astype(np.float32) for name, values in batch.traced.items()}
+        return _Maker(batch.static["n"], batch.static["method"]), cells
+
     def plan(self, config: Config) -> Plan:
-        return {"cells": "independent for bethe; otherwise correlated within a trial"}
+        dense = super().plan(config) if set(config.values("method")) != {"bethe"} else {}
+        return dense | {"cells": "independent for bethe; otherwise correlated within a trial"}
 
     def split(self, batch: Batch, plan: Plan) -> Iterable[Batch]:
-        n = batch.static["n"]
-        if batch.static["method"] == "bethe":
-            if np.abs(batch.traced["bias"]).max() > 1:
-                raise SettingError(
-                    "bias", "with the method 'bethe', bias is the mean of ±1: at most 1 in size"
-                )
+        if batch.static["method"] != "bethe":
             return super().split(batch, plan)
-        require_memory(f"the couplings of {n} spins", size := 12.0 * n * n)
-        return [chunk for trial in batch.by_trial() for chunk in trial.pieces(MOST_CELLS, size)]
+        if np.abs(batch.traced["bias"]).max() > 1:
+            raise SettingError("bias", "with the method 'bethe', bias is the mean of ±1: at most 1 in size")
+        return Problem.split(self, batch, plan)
 
     def run(self, chunk: Batch, plan: Plan) -> Mapping[str, Any]:
-        if chunk.static["method"] == "bethe":
-            return super().run(chunk, plan)
-        settings = (chunk.static[name] for name in ("n", "method", "max_steps", "tol"))
-        cells = {name: values.astype(np.float32) for name, values in chunk.padded().traced.items()}
-        return _on_one_matrix(key_from(chunk.trial_key_data()), cells, *settings)
+        return (
+            Problem.run(self, chunk, plan) if chunk.static["method"] == "bethe" else super().run(chunk, plan)
+        )
 
     def thresholds(self, axis: str, cell: Cell) -> Mapping[str, Any]:
         if axis != "temperature" or cell["method"] == "weiss":
@@ -112,32 +144,7 @@ class SpinGlass(Problem):
         return {name: line for name, line in lines.items() if np.isfinite(line).any()}
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4, 5))
-def _on_one_matrix(
-    key: PRNGKeyArray, cells: Cell, n: int, method: str, max_steps: int, tol: float
-) -> Mapping[str, Any]:
-    """All the cells of a trial share their couplings, which turns their steps into one matrix product."""
-    J, zeros = sk_couplings(key, n), jnp.zeros(n, jnp.float32)
-
-    def build(cell: Cell) -> Tap:
-        beta = 1 / cell["temperature"]
-        variance, damping = (beta**2 / n, 0.0) if method == "tap" else (0 * beta, WEISS_DAMPING)
-        start = zeros + jnp.where(cell["field"] < 0, -START, START)
-        return Tap(J, zeros, beta * cell["field"], variance, start, damping, beta, beta * cell["bias"] / n)
-
-    def finish(cell: Cell, run: Run) -> Any:
-        return run.status, run.steps, run.state.m
-
-    def outcome(cell: Cell, status: Array, steps: Array, m: Array) -> Mapping[str, Any]:
-        return _outcome(status, steps, m, -cell["temperature"] * build(cell).log_z(m))
-
-    lanes = CPU_LANES if on_cpu() else ACCELERATOR_LANES
-    return jax.vmap(outcome)(
-        cells, *solve_many(build, finish, cells, lanes=lanes, max_steps=max_steps, tol=tol)
-    )
-
-
-def _outcome(status: Array, steps: Array, m: Array, free_energy: Array) -> Mapping[str, Any]:
+def _outcome(status: Array, steps: Array, m: Array, free_energy: Array) -> dict[str, Array]:
     return {
         "success": status == Status.CONVERGED,
         "steps": steps,

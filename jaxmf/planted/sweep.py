@@ -1,0 +1,290 @@
+"""A family of planted models as a problem to sweep, with its theory."""
+
+import copy
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.tree_util import Partial
+from scipy.optimize import brentq
+
+from jaxmf.errors import InputError
+from jaxmf.planted.models import GLM, Model, Spiked
+from jaxmf.planted.predictions import predictions, transitions
+from jaxmf.planted.scheduling import MATRIX, Maker, MatrixProblem
+from jaxmf.planted.trials import PlantedMaker, Rebuild
+from jaxmf.solve import Status
+from jaxmf.sweeps import Batch, Cell, Config, Parameter, Plan, Problem
+from jaxmf.sweeps.config import axis_values
+from jaxmf.sweeps.function import bind
+from jaxmf.sweeps.parameter import Value, require_known
+
+ALPHA = Parameter(0.5, r"measurement rate $\alpha = M/N$", positive=True, high=1000)
+SHARED = {
+    "n": Parameter(4096, "size $N$", low=1, high=10**9),
+    "max_steps": Parameter(300, low=1, high=10**5, static=False),
+    "tol": Parameter(1e-5, low=0),
+    "dtype": Parameter("float32", choices=("float32", "float64")),
+    "independent": Parameter(False),
+    "matrix": MATRIX,
+}
+# Success is an error below this share of the signal's mean square: near recovery, or better than a guess.
+GOALS = {GLM: 0.01, Spiked: 0.9}
+INFORMATION, ALGORITHMIC = r"$\alpha_\mathrm{IT}$", r"$\alpha_\mathrm{AMP}$"
+PHASES = {"impossible": (None, INFORMATION), "hard": (INFORMATION, ALGORITHMIC), "easy": (ALGORITHMIC, None)}
+_LABELS = {
+    GLM: {"weak": r"$\alpha_\mathrm{weak}$", "information": INFORMATION, "algorithmic": ALGORITHMIC},
+    Spiked: {
+        name: rf"$\Delta_\mathrm{{{short}}}$"
+        for name, short in (("information", "IT"), ("algorithmic", "AMP"), ("spectral", "PCA"))
+    },
+}
+# A line is computed at this many of its points, and a threshold is sought between this many along its axis.
+KNOTS, BRACKETS = 33, 9
+
+
+class PlantedProblem(MatrixProblem):
+    """The models that `model` makes from the parameters that it names.
+
+    Attributes:
+        model: A function from those parameters to a `GLM` or a `Spiked`.
+        arguments: Their names.
+        is_traced: Whether `model` can be called with traced floats. If not, it is called for each cell.
+    """
+
+    model: Callable[..., Model]
+    arguments: tuple[str, ...]
+    is_traced = True
+    views = {"success": "fraction recovered", "mse": "mean squared error"}
+    _ranges: Mapping[str, list[Any]] = {}
+
+    def succeeded(self, outcomes: Mapping[str, np.ndarray], cells: Cell) -> np.ndarray:
+        """Which instances count as solved, unless they diverged."""
+        return outcomes["mse"] < cells["goal"] * outcomes["power"]
+
+    def _given(self, cell: Cell) -> tuple[tuple[tuple[str, Any], ...], dict[str, Any]]:
+        """The model's arguments that need their own compilation, and the others."""
+        traced = {name: cell[name] for name in self.arguments if self.parameters[name].traced}
+        return tuple((name, cell[name]) for name in self.arguments if name not in traced), traced
+
+    @functools.cached_property
+    def _builder(self) -> Callable[[Any], Callable[..., Model]]:
+        return functools.cache(lambda static: functools.partial(self.model, **dict(static)))
+
+    @functools.cached_property
+    def _built(self) -> Callable[[Any], Model]:
+        return functools.lru_cache(2**14)(lambda items: _checked(self.model(**dict(items))))
+
+    def model_at(self, cell: Cell) -> Model:
+        """The model of one cell."""
+        return self._built(tuple((name, cell[name]) for name in self.arguments))
+
+    def recipe(self, cell: Cell) -> Any:
+        """One cell's model, in the form in which the theory compiles once for all cells."""
+        static, traced = self._given(cell)
+        return Partial(self._builder(static), **traced) if self.is_traced else self.model_at(cell)
+
+    def variants(self, batch: Batch) -> Iterable[Batch]:
+        if self.is_traced:
+            # Only concrete values are checked against their domains.
+            for row in batch.extremes():
+                self.model_at(batch.cell(row))
+            return [batch]
+        kinds: dict[Rebuild, list[int]] = {}
+        for row in range(len(batch)):
+            kinds.setdefault(Rebuild.of(self.model_at(batch.cell(row)))[0], []).append(row)
+        return map(batch.take, kinds.values())
+
+    def maker(self, batch: Batch, lazy: bool) -> tuple[Maker, dict[str, Any]]:
+        build: Callable[..., Model]
+        if self.is_traced:
+            static, values = self._given({**batch.static, **batch.traced})
+            build = self._builder(static)
+        else:
+            each = [Rebuild.of(self.model_at(batch.cell(row))) for row in range(len(batch))]
+            build, values = each[0][0], jax.tree.map(lambda *x: np.stack(x), *(one[1] for one in each))
+        return PlantedMaker(build, batch.static["n"], batch.static["dtype"], lazy), {"model": values}
+
+    def run(self, chunk: Batch, plan: Plan) -> Mapping[str, Any]:
+        outcomes = dict(super().run(chunk, plan))
+        solved = self.succeeded(outcomes, {**chunk.static, **chunk.traced})
+        del outcomes["power"], outcomes["residual"]
+        return {"success": solved & (outcomes["status"] != Status.DIVERGED), **outcomes}
+
+    def predictions(self, config: Config) -> Mapping[str, np.ndarray]:
+        cells = [config.parameters | cell for cell in config.cells()]
+        same: dict[tuple[Value, ...], list[int]] = {}
+        for place, cell in enumerate(cells):
+            same.setdefault(tuple(cell[name] for name in self.arguments), []).append(place)
+        found: dict[str, np.ndarray] = {}
+        for places in same.values():
+            rates = [cells[place].get("alpha", 1.0) for place in places]
+            for name, values in predictions(self.recipe(cells[places[0]]), rates).items():
+                found.setdefault(name, np.full(len(cells), np.nan))[places] = values
+        return {name: values.reshape(config.shape) for name, values in found.items()}
+
+    def thresholds(self, axis: str, cell: Cell) -> Mapping[str, Any]:
+        cell = {name: value if np.ndim(value) else np.asarray(value).item() for name, value in cell.items()}
+        varying = next((name for name, value in cell.items() if np.ndim(value)), None)
+        if varying is None:
+            return {label: at for label, at in self._crossings(axis, cell).items() if np.isfinite(at)}
+        points = np.asarray(cell[varying], float)
+        if varying == "alpha" and isinstance(self._example(cell | {varying: points.flat[0]}, axis), GLM):
+            return {}
+        # The grid's own values come free, since the predictions have tabulated them.
+        own = self._ranges.get(varying, [])
+        knots = np.unique(
+            own if KNOTS // 2 <= len(own) <= 2 * KNOTS else np.quantile(points, np.linspace(0, 1, KNOTS))
+        )
+        knots = points.ravel() if points.size <= KNOTS else knots
+        each = [self._crossings(axis, {**cell, varying: float(knot)}) for knot in knots]
+        order = np.argsort(knots)
+        lines = {label: np.array([one.get(label, np.nan) for one in each]) for one in each for label in one}
+        return {
+            label: np.interp(points, knots[order], line[order])
+            for label, line in lines.items()
+            if np.isfinite(line).any()
+        }
+
+    def _example(self, cell: Cell, axis: str) -> Model:
+        return self.model_at({**cell, axis: self._ranges[axis][0]} if axis in self._ranges else cell)
+
+    def _crossings(self, axis: str, cell: Cell) -> dict[str, float]:
+        """Where along the axis the rate α, or a spike's noise, passes each threshold of the model there."""
+        labels = _LABELS[kind := GLM if isinstance(self._example(cell, axis), GLM) else Spiked]
+        if kind is GLM and axis == "alpha" and axis not in self.arguments:
+            return {labels[name]: at for name, at in transitions(self.recipe(cell)).items() if at > 0}
+        if (
+            axis not in self._ranges
+            or not self.parameters[axis].traced
+            or axis not in (*self.arguments, "alpha")
+        ):
+            return {}
+
+        @functools.cache
+        def excess(value: float) -> dict[str, float]:
+            model, alpha = self.model_at(here := {**cell, axis: value}), here.get("alpha", 1.0)
+            control = float(model.var) if isinstance(model, Spiked) else alpha
+            return {
+                name: control / at - 1
+                for name, at in transitions(self.recipe(here), alpha).items()
+                if 0 < at < np.inf
+            }
+
+        ends, found = (
+            np.quantile(self._ranges[axis], np.linspace(0, 1, BRACKETS), method="nearest").tolist(),
+            {},
+        )
+        for name, label in labels.items():
+            signs = np.sign([excess(value).get(name, np.nan) for value in ends])
+            for k in np.flatnonzero(signs[1:] * signs[:-1] <= 0)[:1]:
+                found[label] = brentq(
+                    lambda value, name=name: excess(value).get(name, 0), ends[k], ends[k + 1], rtol=1e-3
+                )
+        return found
+
+    def configured(
+        self, grid: Mapping[str, Any], parameters: Mapping[str, Any]
+    ) -> tuple[Problem, Mapping[str, Any]]:
+        problem = copy.copy(self)
+        vars(problem).update(engines=self.engines, _builder=self._builder)
+        problem._ranges = {name: axis_values(name, axis) for name, axis in grid.items()}
+        # The phases are named in the order of rising α.
+        problem.regions = {} if self.regions is PHASES and "alpha" not in grid else self.regions
+        return problem, parameters
+
+
+class _UsersModel(PlantedProblem):
+    """Its parameters are known only once the settings are."""
+
+    checked_by_rerun = True
+
+    def __init__(self, function: Callable[..., Model]) -> None:
+        self.model, self.name = function, getattr(function, "__name__", type(function).__name__)
+        self.parameters = {"alpha": ALPHA, **SHARED}
+
+    def configured(
+        self, grid: Mapping[str, Any], parameters: Mapping[str, Any]
+    ) -> tuple[Problem, Mapping[str, Any]]:
+        declared = inspect.signature(self.model).parameters
+        known = {"alpha": ALPHA, **SHARED, "goal": Parameter(1.0, positive=True)}
+        if all(one.kind is not one.VAR_KEYWORD for one in declared.values()):
+            require_known("parameter", [*grid, *parameters], [*declared, *known])
+        defaults = {name: one.default for name, one in declared.items() if isinstance(one.default, Value)}
+        given = {name: value for name, value in defaults.items() if name not in grid} | dict(parameters)
+        ours = {name: value for name, value in given.items() if name in known}
+        named = {name: known[name].default for name in declared if name in known and name not in grid}
+        theirs = (
+            {name: value for name, value in table.items() if name in declared or name not in known}
+            for table in (grid, named | given)
+        )
+
+        problem = _UsersModel(self.model)
+        problem.model, own, settings = bind(self.model, *theirs)
+        problem.arguments, problem._ranges = (
+            tuple(own),
+            {name: axis_values(name, axis) for name, axis in grid.items()},
+        )
+        problem.parameters = own | known
+        first = {
+            name: one.check(name, problem._ranges[name][0] if name in grid else settings[name])
+            for name, one in problem.parameters.items()
+            if name in own
+        }
+        model = problem.model_at(first)
+        if isinstance(model, Spiked):
+            known["alpha"] = Parameter(1.0, r"columns per row $\alpha$", positive=True, high=1000)
+            known["tol"] = dataclasses.replace(SHARED["tol"], default=1e-4)
+            if model.column_prior is None:
+                if "alpha" in (*grid, *parameters):
+                    raise InputError("a symmetric spike has no alpha; give Spiked a column_prior")
+                del known["alpha"]
+        known["goal"] = Parameter(GOALS[Spiked if isinstance(model, Spiked) else GLM], positive=True)
+        problem.parameters = own | known
+        problem.regions = PHASES if "alpha" in grid else {}
+        static, traced = problem._given(first)
+        try:
+            jax.eval_shape(lambda traced: problem._builder(static)(**traced) and None, traced)
+        except (TypeError, IndexError, ValueError):
+            # JAX's tracing errors are of these kinds; the concrete call above has shown that it is no other.
+            problem.is_traced = False
+        return problem, settings | ours
+
+    def probe(self, config: Config) -> Mapping[str, np.ndarray]:
+        model = self.model_at(config.parameters | {name: values[0] for name, values in config.grid.items()})
+        return {
+            "model": np.concatenate(
+                [np.ravel(x)[:16] for x in [0.0, *jax.tree.leaves(eqx.filter(model, eqx.is_inexact_array))]]
+            )
+        }
+
+
+def problem(function: Callable[..., Model]) -> Problem:
+    """A family of models as a problem for `jaxmf.sweep`, which also gives its theory.
+
+    The problem's parameters are the function's own, and `alpha`, `n`, `max_steps`, `tol`, `dtype`, `matrix`,
+    `independent` and `goal`. Success is an MSE below `goal` times the signal's mean square: by default 0.01
+    for a `GLM`, and 0.9 for a spike.
+
+    Args:
+        function: Takes parameters by name, and returns a `GLM` or a `Spiked`.
+
+    Returns:
+        The problem.
+    """
+    if not callable(function):
+        raise InputError("problem() takes a function that returns a model, such as lambda: planted.GLM(...)")
+    return _UsersModel(function)
+
+
+def _checked(model: Any) -> Model:
+    if not isinstance(model, GLM | Spiked):
+        raise InputError(
+            f"the function must return a planted.GLM or planted.Spiked, got {type(model).__name__}"
+        )
+    return model
