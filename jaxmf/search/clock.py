@@ -25,6 +25,10 @@ class Deadline:
         """Whether the time is up."""
         return time.monotonic() >= self._end
 
+    def share(self, fraction: float) -> "Deadline":
+        """The moment when this fraction of the time that is left has gone."""
+        return Deadline(fraction * max(self._end - time.monotonic(), 0))
+
     def in_slices(
         self, work: Callable[[Carry, int], tuple[Carry, bool]], carry: Carry, steps: int, count: int = 1
     ) -> Carry:

@@ -119,7 +119,7 @@ class _Search:
 
     def settle(self, max_steps: int) -> None:
         """Run max-sum until its bound stops falling."""
-        tables, allowed, before = self.max_sum.start(), Deadline(TIME_SHARE * self.deadline.left), np.inf
+        tables, allowed, before = self.max_sum.start(), self.deadline.share(TIME_SHARE), np.inf
         for step in range(max(max_steps, 1)):
             self.bound, self.steps = self.max_sum.sweep(tables), step + 1
             if step % SWEEPS == 0 or allowed.passed:
@@ -142,7 +142,7 @@ class _Search:
             tables.field[:] += scale * self.rng.gumbel(size=len(tables.field))
             for _ in range(SWEEPS):
                 self.max_sum.sweep(tables)
-        self._adopt(self.max_sum.decimate(tables, self.rng, Deadline(TIME_SHARE * self.deadline.left)))
+        self._adopt(self.max_sum.decimate(tables, self.rng, self.deadline.share(TIME_SHARE)))
 
     def tighten(self, effort: int) -> None:
         """Search the states that may gain with mini-buckets and a beam, which grow with `effort`."""
