@@ -66,13 +66,30 @@ def speed() -> Iterator[Row]:
             met=met,
         )
 
+    yield from map(lfr, (4000, 20_000))
+
     with tempfile.TemporaryDirectory() as folder:
         nx.write_gml(nx.karate_club_graph(), path := Path(folder, "karate.gml"))
         yield command_row("karate club", "communities", path)
 
 
+def lfr(n: int) -> Row:
+    """Groups of 20 to 100 nodes whose degrees follow a power law, at a mixing of one quarter."""
+    graph = nx.LFR_benchmark_graph(
+        n, 2.5, 1.5, 0.25, average_degree=12, max_degree=60, min_community=20, max_community=100, seed=0
+    )
+    truth = [min(group) for _, group in graph.nodes(data="community")]
+    run, peer = timed(lambda: jaxmf.communities(graph), 1), timed(lambda: louvain(graph), 0)
+    ours, theirs = (normalized_mutual_info_score(truth, labels) for labels in (run.value.labels, peer.value))
+    result = f"NMI {ours:.3f} with {run.value.groups} of {len(set(truth))} groups; Louvain {theirs:.3f}"
+    met = ours >= max(0.97, theirs) and run.best < peer.best
+    case, target = f"LFR graph, N = {n}, mixing 0.25", "NMI 0.97 and Louvain's, faster"
+    return Row(FEATURE, case, run.best, "Louvain", peer.best, result, target, met)
+
+
 def targets() -> Iterator[Row]:
-    """A million nodes, false alarms, and published networks."""
+    """Thousands of groups, a million nodes, false alarms, and published networks."""
+    yield lfr(100_000)
     code = (
         "import jaxmf; from jaxmf.problems.block_model.sweep import *;"
         "edges, truth = planted_partition(10**6, 2, 3, 0.2);"

@@ -91,6 +91,11 @@ def test_a_fit_that_is_cut_short_says_so():
         ([[0, 5]], {"n": 3}, "node 5"),
         ([[0, 1]], {"groups": 3}, "groups"),
         (nx.Graph(), {}, "no nodes"),
+        ([[0, 1]], {"weight": "weight"}, "one number per edge"),
+        ([[0, 1]], {"weight": [1, 2]}, "each of 1 edges"),
+        ([[0, 1]], {"weight": [np.nan]}, "finite"),
+        (nx.Graph([(0, 1, {"weight": "heavy"})]), {"weight": "weight"}, "must be a number"),
+        (nx.path_graph(2), {"directed": True}, "undirected"),
     ],
 )
 def test_bad_input_names_its_cause(graph, options, cause):
@@ -115,6 +120,101 @@ def test_the_sweep_finds_groups_up_to_its_threshold():
     assert results.success.values.ravel().tolist() == [True, False]
     (degree,) = PROBLEM.thresholds("degree", {"groups": 2, "epsilon": CRITICAL}).values()
     assert degree == pytest.approx(3)
+
+
+@pytest.mark.accelerator
+def test_a_batch_on_the_device_agrees_with_single_graphs(monkeypatch):
+    grid = {"degree": [2.5, 6.0], "epsilon": [0.05, 0.6]}
+
+    def swept(plan):
+        monkeypatch.setattr(PROBLEM, "plan", lambda config: plan)
+        return jaxmf.sweep(PROBLEM, grid=grid, parameters={"n": 4000}, trials=5).mean("trial")
+
+    monkeypatch.setattr("jaxmf.problems.block_model.sweep.STEP_ENTRIES", 200_000)
+    batched, single = swept({"graphs": "device"}), swept({})
+    np.testing.assert_allclose(batched.overlap, single.overlap, atol=0.03)
+    np.testing.assert_allclose(batched.steps, single.steps, rtol=0.35)
+    np.testing.assert_array_equal(batched.success, single.success)
+
+
+def test_hundreds_of_groups_are_found_and_a_cap_shows():
+    edges, truth = planted_partition(9000, 300, 12, 0.001)
+    found = communities(edges)
+    assert found.converged and found.groups == 300 and not found.capped
+    assert found.confidence.mean() == pytest.approx(overlap(found.labels, truth), abs=0.01)
+    assert overlap(found.labels, truth) > 0.99
+    np.testing.assert_allclose(found.probabilities.sum(1), 1)
+    np.testing.assert_allclose(found.probabilities.max(1), found.confidence)
+    inside = np.mean(np.equal(*truth[edges.T]))
+    assert found.within.mean() == pytest.approx(300 * inside, rel=0.03)
+    assert found.affinity[0, 1] == pytest.approx(1 - inside, rel=0.03)
+    held = communities(edges, max_groups=40)
+    assert held.groups == 40 and held.capped and "more than the 40 groups" in held.message
+    assert [communities(edges, q).groups for q in (280, 320)] == [280, 320]
+
+
+def test_small_cliques_in_a_long_ring_stay_apart():
+    assert overlap(communities(nx.ring_of_cliques(100, 5)).labels, np.arange(500) // 5) > 0.98
+
+
+@pytest.mark.slow
+def test_many_groups_that_avoid_themselves_are_found():
+    rng = np.random.default_rng(0)
+    first = rng.integers(600, size=9000)
+    edges = np.c_[first, ((first // 50) ^ 1) * 50 + rng.integers(50, size=9000)]
+    assert overlap(communities(edges).labels, np.arange(600) // 50) > 0.99
+
+
+def weighted_graph(groups, size, gain):
+    """A random graph in which only the weights, if `gain` is not 1, know of the groups."""
+    graph, rng = nx.fast_gnp_random_graph(groups * size, 0.4, seed=0), np.random.default_rng(0)
+    for i, j, data in graph.edges(data=True):
+        data["strength"] = rng.lognormal(sigma=0.5) * (gain if i // size == j // size else 1)
+    return graph, np.arange(groups * size) // size
+
+
+@pytest.mark.parametrize("groups", [2, 20])
+def test_weights_alone_reveal_groups_in_any_unit_and_form(groups):
+    graph, truth = weighted_graph(groups, 30, 8)
+    assert not communities(graph).detected
+    found = communities(graph, weight="strength")
+    assert found.converged and overlap(found.labels, truth) > 0.98
+    matrix = nx.to_scipy_sparse_array(graph, weight="strength")
+    edges = np.array(list(graph.edges(data="strength")))
+    for other in (
+        communities(1e-20 * matrix, weight="weight"),
+        communities(edges[:, :2], weight=1e9 * edges[:, 2]),
+    ):
+        np.testing.assert_array_equal(other.labels, found.labels)
+
+
+def test_random_weights_and_directions_are_no_structure():
+    assert not communities(weighted_graph(2, 30, 1)[0], weight="strength").detected
+    assert not communities(nx.fast_gnp_random_graph(200, 0.05, seed=0, directed=True)).detected
+
+
+@pytest.mark.parametrize("groups", [2, pytest.param(3, marks=pytest.mark.slow)])
+def test_directions_alone_reveal_groups(groups):
+    rng, truth = np.random.default_rng(0), np.arange(300) % groups
+    edges = planted_partition(300, 2, 40, 1.0)[0]
+    edges = np.where(rng.random((len(edges), 1)) < 0.5, edges, edges[:, ::-1])
+    first, second = truth[edges.T]
+    edges = np.where(
+        (first - second == (1 if groups == 2 else np.where(first, 1, -2)))[:, None], edges[:, ::-1], edges
+    )
+    assert not communities(edges).detected
+    found = communities(nx.DiGraph(edges.tolist()))
+    labels = [found.as_dict()[node] for node in range(300)]
+    assert found.converged and found.groups == groups and overlap(labels, truth) > 0.9
+    assert found.affinity[labels[0], labels[1]] > 10 * found.affinity[labels[1], labels[0]]
+
+
+@pytest.mark.parametrize("groups", [3, 30])
+def test_the_names_and_the_order_of_nodes_and_edges_change_nothing(groups):
+    rng, (edges, _) = np.random.default_rng(0), planted_partition(900, groups, 14, 0.1 / groups)
+    names = rng.permutation(900)
+    renamed = communities(rng.permuted(names[rng.permutation(edges)], axis=1))
+    assert overlap(renamed.labels[names], communities(edges).labels) == pytest.approx(1)
 
 
 def test_political_blogs(data):

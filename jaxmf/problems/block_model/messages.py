@@ -1,36 +1,71 @@
 """Belief propagation and EM for the stochastic block model (Decelle, Krzakala, Moore and Zdeborová, 2011).
 
 Node i is in group a with probability π_a, and is joined to node j with probability θᵢ θⱼ C_ab / 2m, where m
-counts the edges and Σ θ = 2m. C = 1 is a graph without groups.
+counts the edges and Σ θ = 2m (Karrer and Newman, 2011). C = 1 is a graph without groups. An arrow from i to j
+has the probability θᵢ^out θⱼ^in C_ab / m. Each layer of edges has its own θ and C.
 """
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxmf.graphs import FactorGraph, Factors, Rule
+from jaxmf.graphs.padding import padded
 from jaxmf.numerics.arrays import inner, matmul
 from jaxmf.numerics.logs import fold, top_to_zero
-from jaxmf.solve import Iteration, blend
+from jaxmf.problems.block_model.layers import Layer
+from jaxmf.solve import Iteration, advance, blend, start
 
 # Edges that EM adds to each pair of groups, so that no affinity reaches zero.
 PSEUDO_EDGES = 0.1
 # The parameters move this much more slowly than the messages. At an equal pace, one group swallows the rest.
 EM_PACE = 0.3
+# A run that has not converged goes on with the next of these, each for its share of the steps.
+DAMPINGS = (0.15, 0.5, 0.8)
+
+
+class Fit(NamedTuple):
+    """A block model with its marginals, and how its iteration ended.
+
+    Attributes:
+        probabilities: Nodes by groups, dense or sparse.
+        log_likelihood: The Bethe log-likelihood, less that of a graph without groups.
+        score: The same, less the cost of the parameters.
+        sizes: π.
+        within: For each layer, the diagonal of C.
+        between: For each layer, C or its one value off the diagonal.
+        outcome: The fields of a `Solution`.
+    """
+
+    probabilities: Any
+    log_likelihood: Any
+    score: Any
+    sizes: Any
+    within: list[Any]
+    between: list[Any]
+    outcome: dict[str, Any]
+
+
+def parameter_cost(observations: np.ndarray) -> np.ndarray:
+    """Half the log of the number of observations behind a parameter."""
+    return np.log(2 + observations) / 2
 
 
 def estimated_affinity(joined: Any, shares: Any, ends: Any) -> Any:
-    """C from the edges between each ordered pair of groups, and the groups' shares of Σ θ = `ends`."""
-    return (joined + joined.T + PSEUDO_EDGES) / (ends * shares[:, None] * shares + PSEUDO_EDGES)
+    """C from the edges between each ordered pair of groups, and their shares of each row of Σ θ = `ends`."""
+    joined = joined + joined.T if len(shares) == 1 else joined
+    return (joined + PSEUDO_EDGES) / (ends * shares[0][:, None] * shares[-1] + PSEUDO_EDGES)
 
 
 class Affinities(Rule):
-    """f(a, b) = C_ab, the same for every edge."""
+    """f(a, b) = C_ab, the same for every edge. For arrows, `C` holds that matrix and its transpose."""
 
-    C: Float[Array, "q q"]
+    C: Float[Array, "*ends q q"]
 
     def beliefs(self, field: Array) -> Array:
         """The probabilities that a field stands for."""
@@ -46,7 +81,7 @@ class Affinities(Rule):
         return matmul((left * weights[:, None]).T, right)
 
     def log_heard(self, cavity: Array) -> Array:
-        """log Σ_b C_ab p(b), with the groups along the last axis."""
+        """log Σ_a p(a) C_ab from each end, with the groups along the last axis."""
         return jnp.log(matmul(self.beliefs(cavity), self.C))
 
     def z(self, beliefs: Array) -> Array:
@@ -75,113 +110,188 @@ class TwoAffinities(Affinities):
         return jnp.array([[(weights * a * b).sum() for b in (1 - right, right)] for a in (1 - left, left)])
 
     def _heard(self, p: Array) -> list[Array]:
-        return [row[0] * (1 - p) + row[1] * p for row in self.C]
+        return [self.C[..., 0, b, None] * (1 - p) + self.C[..., 1, b, None] * p for b in range(2)]
 
     def log_heard(self, cavity: Array) -> Array:
         return jnp.log(jnp.stack(self._heard(self.beliefs(cavity)), -1))
 
     def z(self, beliefs: Array) -> Array:
-        first, second = self._heard(beliefs[1])
+        first, second = (each[1] for each in self._heard(beliefs))
         return (1 - beliefs[0]) * first + beliefs[0] * second
 
     def update(self, cavity: Array) -> Array:
-        first, second = self._heard(self.beliefs(cavity)[::-1])
+        first, second = TwoAffinities(self.C[::-1] if self.C.ndim == 3 else self.C)._heard(
+            self.beliefs(cavity)[::-1]
+        )
         return jnp.log(second / first)
 
 
 class BlockState(NamedTuple):
-    """The messages, the parameters π and C, and the field h = (C − 1) κ of the pairs without an edge.
+    """π, and for each layer the messages, C, and the field h = (C − 1) κ of the pairs without an edge.
 
-    κ_a is group a's share of Σ θ.
+    κ_a is group a's share of Σ θ. Arrows have a row of h for each row of θ.
     """
 
-    messages: Array
+    messages: tuple[Array, ...]
+    h: tuple[Float[Array, "rows q"], ...]
     sizes: Float[Array, " q"]
-    affinity: Float[Array, "q q"]
-    h: Float[Array, " q"]
+    affinities: tuple[Float[Array, "q q"], ...]
+    age: Int[Array, ""]
+
+
+def _absent(affinity: Array, shares: Array) -> Array:
+    """h."""
+    return jnp.stack([matmul(affinity - 1, shares[-1]), matmul(shares[0], affinity - 1)][: len(shares)])
+
+
+def _mean(weights: Float[Array, "*rows n"], beliefs: Array) -> Float[Array, "*rows q"]:
+    sums = matmul(weights, beliefs)
+    sums = sums if beliefs.ndim == 2 else jnp.stack([weights.sum(-1) - sums, sums], -1)
+    return sums / weights.sum(-1, keepdims=True)
 
 
 class BlockModel(Iteration[BlockState]):
     """ψ_a(i → j) ∝ π_a exp(−θᵢ h_a) Π_{k ≠ j} Σ_b C_ab ψ_b(k → i), with an EM update at each step if `learn`.
 
     Attributes:
-        edges: The two ends of each edge; the index n pads.
-        theta: Each node's propensity for edges.
+        layers: The edges, which the index n pads, and each node's propensity for them.
         present: One for each node, and zero for padding.
         guess: First log-weights of each node's group.
         sizes: π, or its first guess.
-        affinity: C, or its first guess.
-        damping: The weight of the old state.
+        affinities: Each layer's C, or its first guess.
+        max_steps: The steps over which the damping rises.
         learn: Whether to update π and C.
     """
 
-    edges: Int[Array, "2 m"]
-    theta: Float[Array, " n"]
+    layers: tuple[Layer, ...]
     present: Float[Array, " n"]
     guess: Float[Array, "q n"]
     sizes: Float[Array, " q"]
-    affinity: Float[Array, "q q"]
-    damping: Float[Array, ""]
+    affinities: tuple[Float[Array, "q q"], ...]
+    max_steps: Int[Array, ""]
     learn: bool = eqx.field(static=True)
 
-    def _graph(self, affinity: Array) -> tuple[FactorGraph, Affinities]:
-        rule = (TwoAffinities if len(affinity) == 2 else Affinities)(affinity)
-        return FactorGraph((Factors(self.edges, rule),), jnp.zeros_like(rule.field(self.guess).T)), rule
+    def _graph(self, affinities: Sequence[Array]) -> tuple[FactorGraph, list[Affinities]]:
+        kind = TwoAffinities if len(self.sizes) == 2 else Affinities
+        rules = [
+            kind(jnp.stack([C, C.T]) if one.directed else C)
+            for one, C in zip(self.layers, affinities, strict=True)
+        ]
+        factors = tuple(Factors(layer.edges, rule) for layer, rule in zip(self.layers, rules, strict=True))
+        return FactorGraph(factors, jnp.zeros_like(rules[0].field(self.guess).T)), rules
 
-    def _prior(self, rule: Affinities, sizes: Array, h: Array) -> Array:
-        return rule.field(jnp.log(sizes)) - jnp.multiply.outer(self.theta, rule.field(h))
+    def _prior(self, state: BlockState, field: Any) -> Array:
+        """log π − θ h for each node, as a `field`."""
+        rows = (
+            pair
+            for layer, h in zip(self.layers, state.h, strict=True)
+            for pair in zip(layer.theta, h, strict=True)
+        )
+        return field(jnp.log(state.sizes)) - sum(jnp.multiply.outer(theta, field(h)) for theta, h in rows)
 
-    def _on_edges(self, values: Array) -> Array:
-        return jnp.where(self.edges[0] < len(self.theta), values, 0)
+    def _beliefs(self, state: BlockState) -> tuple[FactorGraph, list[Affinities], Array]:
+        graph, rules = self._graph(state.affinities)
+        return graph, rules, graph.total(state.messages) + self._prior(state, rules[0].field)
+
+    def _on_edges(self, layer: Layer, values: Array) -> Array:
+        return jnp.where(layer.edges[0] < len(self.present), values, 0)
 
     def init(self) -> BlockState:
-        graph, rule = self._graph(self.affinity)
+        graph, (rule, *_) = self._graph(self.affinities)
         guess = rule.field(self.guess).T
-        (messages,) = graph.send(graph.cavities(guess, graph.no_messages()))
-        h = matmul(self.affinity - 1, self._mean(self.theta, rule.beliefs(guess)))
-        return BlockState(messages, self.sizes, self.affinity, h)
-
-    def _mean(self, weights: Array, beliefs: Array) -> Float[Array, " q"]:
-        mean = matmul(weights, beliefs) / weights.sum()
-        return mean if mean.ndim else jnp.stack([1 - mean, mean])
+        shares = (_mean(layer.theta, rule.beliefs(guess)) for layer in self.layers)
+        messages, h = (
+            graph.send(graph.cavities(guess, graph.no_messages())),
+            tuple(map(_absent, self.affinities, shares)),
+        )
+        return BlockState(messages, h, self.sizes, self.affinities, jnp.int32(0))
 
     def step(self, state: BlockState) -> BlockState:
-        graph, rule = self._graph(state.affinity)
-        total = graph.total((state.messages,)) + self._prior(rule, state.sizes, state.h)
-        (cavity,) = graph.cavities(total, (state.messages,))
-        (messages,) = graph.send((cavity,))
+        graph, rules, total = self._beliefs(state)
+        cavities = graph.cavities(total, state.messages)
         # h comes from the same beliefs as the messages, so that it cancels their common drift. A step out of
         # time, it would swing all the nodes from group to group.
-        nodes = rule.beliefs(total)
-        shares = self._mean(self.theta, nodes)
-        h = matmul(state.affinity - 1, shares)
+        nodes = rules[0].beliefs(total)
+        shares = [_mean(layer.theta, nodes) for layer in self.layers]
+        h = tuple(map(_absent, state.affinities, shares))
+        new = state._replace(messages=graph.send(cavities), h=h, age=state.age + 1)
         if not self.learn:
-            return BlockState(messages, state.sizes, state.affinity, h)
-        ends = rule.beliefs(cavity)
-        joined = state.affinity * rule.moments(self._on_edges(1 / rule.z(ends)), *ends)
-        sizes = jnp.maximum(self._mean(self.present, nodes), PSEUDO_EDGES / self.present.sum())
-        return BlockState(
-            messages, sizes / sizes.sum(), estimated_affinity(joined, shares, self.theta.sum()), h
-        )
+            return new
+
+        def learned(layer: Layer, rule: Affinities, C: Array, cavity: Array, shares: Array) -> Array:
+            ends = rule.beliefs(cavity)
+            joined = C * rule.moments(self._on_edges(layer, 1 / rule.z(ends)), *ends)
+            return estimated_affinity(joined, shares, layer.theta[0].sum())
+
+        sizes = jnp.maximum(_mean(self.present, nodes), PSEUDO_EDGES / self.present.sum())
+        affinities = tuple(map(learned, self.layers, rules, state.affinities, cavities, shares))
+        return new._replace(sizes=sizes / sizes.sum(), affinities=affinities)
 
     def residual(self, old: BlockState, new: BlockState) -> Array:
         """The root mean square change of a log-message."""
-        change = new.messages - old.messages
-        return jnp.sqrt(inner(change, change) / (self.theta.sum() * change[0, 0].size))
+        changes = list(map(jnp.subtract, new.messages, old.messages))
+        count = sum(layer.theta.sum() for layer in self.layers) * changes[0][0, 0].size
+        return jnp.sqrt(sum(map(inner, changes, changes)) / count)
 
     def relax(self, old: BlockState, new: BlockState) -> BlockState:
-        slow = blend((old.sizes, old.affinity), (new.sizes, new.affinity), 1 - EM_PACE * (1 - self.damping))
-        return blend(old, new, self.damping)._replace(sizes=slow[0], affinity=slow[1])
+        left = (self.max_steps - old.age - 1) // jnp.maximum(self.max_steps // len(DAMPINGS), 1)
+        damping = jnp.asarray(DAMPINGS[::-1], self.sizes.dtype)[jnp.clip(left, 0, len(DAMPINGS) - 1)]
+        fast = blend((old.messages, old.h), (new.messages, new.h), damping)
+        slow = blend((old.sizes, old.affinities), (new.sizes, new.affinities), 1 - EM_PACE * (1 - damping))
+        return BlockState(*fast, *slow, new.age)
+
+    def labels(self, state: BlockState) -> Int[Array, " n"]:
+        """Each node's likeliest group."""
+        graph, _, total = self._beliefs(state)
+        return graph.likeliest(total)
 
     def posterior(self, state: BlockState) -> tuple[Float[Array, "n q"], Float[Array, ""]]:
         """The marginals, and the Bethe estimate of log P(graph | π, C) − log P(graph | C = 1)."""
-        graph, rule = self._graph(state.affinity)
-        total = graph.total((state.messages,)) + self._prior(rule, state.sizes, state.h)
-        (cavity,) = graph.cavities(total, (state.messages,))
-        prior = jnp.log(state.sizes) - self.theta[:, None] * state.h
-        total = prior.at[self.edges].add(rule.log_heard(cavity)[::-1], mode="drop")
+        graph, rules, total = self._beliefs(state)
+        total, cavities, log_z = (
+            self._prior(state, lambda logs: logs),
+            graph.cavities(total, state.messages),
+            0.0,
+        )
+        for layer, rule, cavity in zip(self.layers, rules, cavities, strict=True):
+            total = total.at[layer.edges].add(rule.log_heard(cavity)[::-1], mode="drop")
+            log_z -= self._on_edges(layer, rule.log_z(cavity)).sum()
         marginals = jax.nn.softmax(total)
-        shares = self._mean(self.theta, marginals)
-        absent = self.theta.sum() * inner(shares, state.h - matmul(state.affinity - 1, shares) / 2)
-        nodes = inner(jax.nn.logsumexp(total, 1), self.present)
-        return marginals, nodes - self._on_edges(rule.log_z(cavity)).sum() + absent
+        for layer, C, h in zip(self.layers, state.affinities, state.h, strict=True):
+            shares = _mean(layer.theta, marginals)
+            log_z += layer.theta[0].sum() * inner(shares, h - _absent(C, shares) / 2)
+        return marginals, log_z + inner(jax.nn.logsumexp(total, 1), self.present)
+
+
+def fit_blocks(
+    layers: Sequence[Layer],
+    guess: np.ndarray,
+    sizes: np.ndarray,
+    affinities: Sequence[np.ndarray],
+    learn: bool,
+    max_steps: int,
+    tol: float,
+) -> Fit:
+    """Run `BlockModel` from the q × n field `guess`, padded so that similar graphs share compiled code."""
+    n, real = guess.shape[1], jax.dtypes.canonicalize_dtype(float)
+    present = padded(np.ones(n))
+    wide = tuple(
+        Layer(padded(edges.astype(np.int32), len(present)), padded(theta)) for edges, theta in layers
+    )
+    fields = wide, present, padded(guess.astype(real)), sizes, tuple(affinities), np.int32(max_steps)
+    model = BlockModel(*jax.device_put(fields), learn)
+    marginals, log_z, sizes, affinities, outcome = jax.device_get(_fit(model, np.asarray(tol, real)))
+    cost = parameter_cost(n * sizes).sum()
+    for (_, theta), C in zip(layers, affinities, strict=True):
+        sums = theta @ marginals[:n]
+        joined = C * np.outer(sums[0], sums[-1]) / theta[0].sum()
+        cost += parameter_cost(joined if len(theta) == 2 else joined[np.triu_indices(len(C))]).sum()
+    return Fit(
+        marginals[:n], log_z, log_z - cost, sizes, list(map(np.diag, affinities)), list(affinities), outcome
+    )
+
+
+@eqx.filter_jit
+def _fit(model: BlockModel, tol: np.ndarray) -> tuple[Any, ...]:
+    run = advance(model, start(model), model.max_steps, tol)
+    return *model.posterior(run.state), run.state.sizes, run.state.affinities, run.outcome()

@@ -2,7 +2,7 @@
 
 With r² the mean number of further neighbors at the end of an edge, the Bethe Hessian (r² − 1) ∓ r A + D has a
 negative eigenvalue for each group that BP can detect. These are the eigenvalues outside [−1, 1] of
-r S A S, where S = (D + r² − 1)^(−1/2).
+r S A S, where S = (D + r² − 1)^(−1/2) (Saade, Krzakala and Zdeborová, 2014).
 """
 
 import warnings
@@ -26,13 +26,20 @@ class Spectrum(NamedTuple):
 
     Attributes:
         values: The sizes of the eigenvalues; chance alone stays below 1.
-        vectors: The eigenvectors, as columns.
+        vectors: The eigenvectors, as nodes × eigenvalues × the entries that a node has in each.
         strengths: For each, the share of a group's signal that crosses an edge, in size.
+        repels: Whether an eigenvalue that stands out is negative, as where groups avoid themselves.
     """
 
     values: NDArray[np.floating]
     vectors: NDArray[np.floating]
     strengths: NDArray[np.floating]
+    repels: bool = False
+
+    @property
+    def salience(self) -> float:
+        """How far the eigenvalues after the first stand out in all, or how far the second falls short."""
+        return float(np.maximum(self.values[2:] - 1, 0).sum() + self.values[1] - 1)
 
     @property
     def outliers(self) -> int:
@@ -42,7 +49,7 @@ class Spectrum(NamedTuple):
     @property
     def spreads(self) -> NDArray[np.floating]:
         """The share of the nodes over which each vector extends."""
-        return 1 / (self.vectors**4).sum(0) / len(self.vectors)
+        return 1 / (self.vectors**4).sum((0, 2)) / len(self.vectors)
 
     def weightiest(self, count: int) -> "Spectrum":
         """The pairs that stand out the most over the most nodes, still in order of size."""
@@ -73,7 +80,21 @@ def spectrum(edges: NDArray[np.integer], n: int, least: int, most: int, rng: np.
     squares = (vectors * scale[:, None]) ** 2
     a, b, c = squares.sum(0), values / branching**0.5, (degrees - 1) @ squares
     growth = (b + np.sqrt(np.maximum(b * b - 4 * a * c, 0))) / (2 * a)
-    return Spectrum(values, vectors[place], growth / branching)
+    repels = count > 2 and np.linalg.eigvalsh(vectors.T @ (operator @ vectors))[0] < -1
+    return Spectrum(values, vectors[place, :, None], growth / branching, bool(repels))
+
+
+def directed_spectrum(
+    edges: NDArray[np.integer], n: int, least: int, most: int, rng: np.random.Generator
+) -> Spectrum:
+    """The same for arrows, from the graph that joins each node as a source to the others as targets.
+
+    That graph is bipartite, so its eigenvalues come in pairs.
+    """
+    values, vectors, strengths, _ = spectrum(edges + np.array([0, n]), 2 * n, 2 * least, 2 * most, rng)
+    k = len(values) // 2
+    vectors = np.concatenate(vectors[:, : 2 * k].reshape(2, n, k, 2), -1)
+    return Spectrum(values[1::2], vectors, strengths[1::2])
 
 
 def _all_pairs(operator: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
@@ -127,7 +148,7 @@ def _settled(last: np.ndarray, values: np.ndarray) -> bool:
 
 def spectral_groups(vectors: NDArray[np.floating], groups: int, rng: np.random.Generator) -> NDArray[np.intp]:
     """k-means on the directions of the nodes' rows in the first `groups` vectors."""
-    rows = vectors[:, :groups].astype(float)
+    rows = vectors[:, :groups].reshape(len(vectors), -1).astype(float)
     rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
     sample = rows[rng.permutation(len(rows))[:KMEANS_POINTS]]
     # Noise keeps the starts distinct where there are fewer distinct rows than groups.
