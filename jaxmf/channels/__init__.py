@@ -7,10 +7,13 @@ from jaxmf.channels.loss import Loss
 from jaxmf.channels.magnitude import Abs
 from jaxmf.channels.poisson import Poisson
 from jaxmf.channels.quantized import Quantized
+from jaxmf.channels.vector import Argmax, Committee
 
 __all__ = [
     "Abs",
+    "Argmax",
     "Channel",
+    "Committee",
     "Gaussian",
     "Logistic",
     "Loss",

@@ -14,6 +14,7 @@ from jaxmf.priors.grouped import Grouped
 from jaxmf.priors.half_line import Laplace, NonNegative
 from jaxmf.priors.local import LocalGaussian
 from jaxmf.priors.penalty import Penalty
+from jaxmf.priors.vector import Vector
 
 __all__ = [
     "FIXED",
@@ -38,5 +39,6 @@ __all__ = [
     "NonNegative",
     "Penalty",
     "Prior",
+    "Vector",
     "parameter",
 ]

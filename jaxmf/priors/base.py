@@ -32,6 +32,11 @@ class Prior(Parametrized):
     # Whether parameters belong to groups or neighborhoods of entries, which then keep their own variances.
     is_local: ClassVar[bool] = False
 
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of one entry of x: that of a number, unless the prior is a `Vector`."""
+        return ()
+
     def log_z(self, a: Float[Array, "*#n"], b: Inexact[Array, "*n"]) -> Float[Array, "*n"]:
         """log ∫ p(x) exp(b x − a x² / 2) dx, entry by entry."""
         if type(self).tilt is Prior.tilt:

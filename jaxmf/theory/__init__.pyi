@@ -29,3 +29,4 @@ from .transitions import Thresholds as Thresholds
 from .transitions import critical_noise as critical_noise
 from .transitions import thresholds as thresholds
 from .transitions import weak_threshold as weak_threshold
+from .vector import specialization as specialization
