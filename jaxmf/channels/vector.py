@@ -35,6 +35,10 @@ class RowChannel(Channel):
         """A matrix P such that y depends on P z alone, and most sharply where an entry of that is zero."""
         return np.eye(size)
 
+    def blurred(self, v: Square) -> Square:
+        """v with any noise that is added to z."""
+        return v
+
     def score(self, y: Array, omega: Array, v: Array) -> Score:
         raise InputError(f"the {type(self).__name__} channel needs the prior Vector(prior, size)")
 
@@ -65,7 +69,6 @@ class _Labeled(RowChannel):
         return self.label(add_noise(key, z, self.var[..., None])).astype(z.dtype)
 
     def blurred(self, v: Square) -> Square:
-        """v with the noise."""
         return v + self.var[..., None, None] * identity(v)
 
 

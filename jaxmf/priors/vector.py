@@ -53,9 +53,13 @@ class Vector(Prior):
     def _choices(self) -> np.ndarray | None:
         """The component of each entry, for every way to choose them; None if they cannot be listed."""
         # A subclass with a tilt of its own need not be what its components say.
-        if not isinstance(self.prior, GaussianParts) or not type(self.prior).tilt.__module__.startswith("jaxmf."):
+        if not isinstance(self.prior, GaussianParts) or not type(self.prior).tilt.__module__.startswith(
+            "jaxmf."
+        ):
             return None
-        *rows, count = jnp.broadcast_shapes(*(x.shape for x in jax.eval_shape(lambda: self.prior.components())))
+        *rows, count = jnp.broadcast_shapes(
+            *(x.shape for x in jax.eval_shape(lambda: self.prior.components()))
+        )
         if rows or (count**self.size > MOST_CHOICES and not self.shared_support):
             return None
         if self.shared_support:
@@ -63,10 +67,10 @@ class Vector(Prior):
         return np.array(list(itertools.product(range(count), repeat=self.size)))
 
     def components(self) -> tuple[Float[Array, " c"], Float[Array, "c k"], Float[Array, "c k"]]:
-        """The row's distribution as a sum of Gaussians with independent entries: weights, means, variances."""
+        """The row's prior as a sum of Gaussians with independent entries: weights, means, variances."""
         if (choices := self._choices()) is None:
             raise InputError(
-                f"the theory of a Vector needs a Gaussian, GaussBernoulli, GaussianMixture or discrete prior, "
+                "the theory of a Vector needs a Gaussian, GaussBernoulli, GaussianMixture or discrete prior, "
                 f"with at most {MOST_CHOICES} ways to choose the components of a row"
             )
         weights, means, variances = (x[choices] for x in jnp.broadcast_arrays(*self.prior.components()))

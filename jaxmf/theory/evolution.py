@@ -1,6 +1,6 @@
 """State evolution: the mean squared error of AMP, step by step, at large N."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
@@ -18,6 +18,7 @@ from jaxmf.priors import Prior
 from jaxmf.theory.mismatch import Mismatched
 from jaxmf.theory.recursion import Evolution, Recursion, Start, change, evolve, starting_precision
 from jaxmf.theory.scalar import Model
+from jaxmf.theory.vector import evolve_rows
 
 
 class _State(NamedTuple):
@@ -114,6 +115,10 @@ def _evolve(
     freeze: Any,
     *options: Any,
 ) -> Evolution:
+    if getattr(prior, "row_shape", ()):
+        if student is not None or isinstance(alpha, Profile):
+            raise InputError("the theory of a Vector is Bayes-optimal: it takes no student and no profile")
+        return _each_rate(lambda alpha: evolve_rows(prior, channel, alpha, start, *options), alpha)
     model = Model(prior, channel, alpha)
     if isinstance(alpha, Profile):
         rates, coupling = (x.astype(model.dtype) for x in (alpha.rates, alpha.variances / alpha.blocks))
@@ -124,9 +129,13 @@ def _evolve(
             return evolve(Mismatched.of(model, alpha, start, student, learn, freeze), *options)
         return evolve(_BayesOptimal(model, alpha[None], jnp.ones((1, 1), model.dtype), start, True), *options)
 
+    return _each_rate(one, alpha.astype(model.dtype))
+
+
+def _each_rate(one: Callable[[Array], Evolution], alpha: Array) -> Evolution:
     if not alpha.ndim:
-        return one(alpha.astype(model.dtype))
+        return one(alpha)
     # A batch waits for its slowest rate, which on CPU costs more than batching gains.
     together = None if on_cpu() else alpha.size
-    each = jax.lax.map(one, alpha.ravel().astype(model.dtype), batch_size=together)
+    each = jax.lax.map(one, alpha.ravel(), batch_size=together)
     return jax.tree.map(lambda x: x.reshape(*alpha.shape, *x.shape[1:]), each)

@@ -13,6 +13,7 @@ from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.constraints import POSITIVE
 from jaxmf.priors import Prior
 from jaxmf.theory.scalar import Model, Scalar
+from jaxmf.theory.vector import free_entropy_of_rows
 
 # Points of a curve that are integrated at once; a channel's quadrature can hold a million nodes for each.
 _AT_ONCE = 64
@@ -70,8 +71,11 @@ def free_entropy(prior: Prior, channel: Channel, alpha: ArrayLike, mse: ArrayLik
 
     State evolution climbs to the nearest maximum in `mse`. The highest one is the Bayes-optimal error, and
     its value is E log P(y) per real component of x. `alpha` and `mse` broadcast.
+    For a `Vector` prior, each `mse` is the matrix E x xᵀ − overlap, or one number for a multiple of 1.
     """
     POSITIVE.check("alpha", alpha := as_float(alpha))
+    if getattr(prior, "row_shape", ()):
+        return free_entropy_of_rows(prior, channel, alpha, as_float(mse))
     POSITIVE.check("mse", mse := as_float(mse))
     return _free_entropy(prior, channel, alpha, mse)
 

@@ -11,7 +11,7 @@ Zdeborová (2018).
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import equinox as eqx
 import jax
@@ -23,33 +23,43 @@ from jaxmf.channels import Channel
 from jaxmf.channels.vector import RowChannel, by_rows
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import cast, matmul
+from jaxmf.numerics.checks import require_choice
 from jaxmf.numerics.rows import diagonal, identity, inverse, outer, product, times
 from jaxmf.priors import Vector
-from jaxmf.solve import Iteration
+from jaxmf.solve import Iteration, solve
+from jaxmf.solve.driver import RESOLVED_ULPS
+from jaxmf.theory.recursion import Evolution, Start
 
 Matrix = Float[Array, "k k"]
 
-# Nodes per axis in one, two and three dimensions; more dimensions take Sobol's points.
-NODES, SOBOL_POINTS, REACH = (64, 40, 24), 2**12, 6.5
+# Nodes per axis in one, two and three dimensions, for the channel and for the prior, whose posterior switches
+# more sharply. More dimensions take Sobol's points.
+OUTPUT_NODES, INPUT_NODES, SOBOL_POINTS, REACH = (64, 40, 24), (256, 96, 48), 2**12, 6.5
+# The likeliest label changes abruptly, so its error takes more.
+LABEL_NODES = (1024, 160, 64)
 # A finite instance tells the numbers of a row apart a little. For the first steps, the theory is told too.
 HINT, HINTED_STEPS = 1e-4, 20
 
 
-def normal_nodes(cov: Matrix, widths: Float[Array, " k"]) -> tuple[Float[Array, "nodes k"], Array]:
+def normal_nodes(
+    cov: Matrix, widths: Float[Array, " k"], counts: tuple[int, ...]
+) -> tuple[Float[Array, "nodes k"], Array]:
     """Nodes and weights for N(0, cov) and an integrand that turns within `widths` of where an entry is zero.
 
     Each entry is integrated given those before it, by the trapezoid rule in t with z ∝ sinh t.
     """
     size, eps = len(cov), jnp.finfo(cov.dtype).eps
     root = _root(cov + jnp.diag(8 * eps * jnp.diag(cov) + (eps * widths) ** 2))
-    if size > len(NODES):
-        return times(root, _sobol(size).astype(cov.dtype)), jnp.full(SOBOL_POINTS, 1 / SOBOL_POINTS, cov.dtype)
+    if size > len(counts):
+        return times(root, _sobol(size).astype(cov.dtype)), jnp.full(
+            SOBOL_POINTS, 1 / SOBOL_POINTS, cov.dtype
+        )
     nodes, weights = jnp.zeros((1, size), cov.dtype), jnp.ones(1, cov.dtype)
     for k in range(size):
         zero = jnp.clip(-nodes[:, k, None] / root[k, k], -REACH, REACH)
         zero, width = jax.lax.stop_gradient((zero, jnp.minimum(widths[k] / root[k, k] + zero**2 / 8, 30)))
         low, high = (jnp.arcsinh((end - zero) / width) for end in (-REACH, REACH))
-        t = low + (high - low) * np.linspace(0, 1, NODES[size - 1], dtype=cov.dtype)
+        t = low + (high - low) * np.linspace(0, 1, counts[size - 1], dtype=cov.dtype)
         z = zero + width * jnp.sinh(t)
         mass = jnp.exp(-(z**2) / 2) * jnp.cosh(t)
         nodes = (nodes[:, None] + z[..., None] * root[:, k]).reshape(-1, size)
@@ -131,17 +141,17 @@ class RowModel(eqx.Module):
                 axes = (len(a) ** 0.5 * _root(cov)).T
                 b, weights = jnp.concatenate([axes, -axes]), jnp.full(2 * len(a), 0.5 / len(a), a.dtype)
             else:
-                b, weights = normal_nodes(cov, 2 * jnp.sqrt(jnp.abs(jnp.diag(a))) + self.floor)
+                b, weights = normal_nodes(cov, 2 * jnp.sqrt(jnp.abs(jnp.diag(a))) + self.floor, INPUT_NODES)
             log_z, estimate, error = self.prior.centered(a, b + times(a, mean))[2]
             return Input(*(_sum(weights, x) for x in (outer(estimate, estimate), error, -log_z)))
 
-        found = Input(*(_sum(shares, x) for x in jax.vmap(one)(means, variances)))
+        found = Input(*(_sum(shares, x) for x in jax.lax.map(lambda row: one(*row), (means, variances))))
         # What centering took from log Z is quadratic in b, and has this average less tr(A E x xᵀ) / 2.
         shrink = inverse(unit + jax.lax.stop_gradient(variances.max()) * a)[0]
         rest = jnp.trace(product(product(shrink, shrink), product(a, self.power) + unit) - unit) / 2
         return found._replace(information=found.information + rest)
 
-    def output(self, q: Matrix, v: Matrix) -> Output:
+    def output(self, q: Matrix, v: Matrix, counts: tuple[int, ...] = OUTPUT_NODES) -> Output:
         """The averages over ω ~ N(0, q) and y."""
         size, v = len(v), v + self.floor * identity(v)
         if (labels := self.channel.labels(size)) is None:
@@ -150,7 +160,7 @@ class RowModel(eqx.Module):
         P = self.channel.features(size)
         lift, P = (jnp.asarray(x, v.dtype) for x in (np.linalg.pinv(P), P))
         seen, unseen = (product(product(P, x), P.T) for x in (q, self.channel.blurred(v)))
-        nodes, weights = normal_nodes(seen, 2 * jnp.sqrt(diagonal(unseen)))
+        nodes, weights = normal_nodes(seen, 2 * jnp.sqrt(diagonal(unseen)), counts)
         log_z, g, _ = self.channel.score_rows(jnp.asarray(labels, v.dtype)[:, None], times(lift, nodes), v)
         chances = jax.nn.softmax(log_z, 0)
         averages = (_sum(weights * chances, x) for x in (outer(g, g), -log_z))
@@ -195,6 +205,42 @@ class RowEvolution(Iteration[RowState]):
         return jnp.abs(new.error - old.error).max() / (new.error.max() + self.model.floor) + old.hinted
 
 
+def evolve_rows(
+    prior: Any, channel: Channel, alpha: Array, start: Start, max_steps: int, tol: float | None, history: bool
+) -> Evolution:
+    """`state_evolution` at one rate, for a `Vector` prior."""
+    require_choice("start", start, get_args(Start))
+    model = RowModel(prior, channel, alpha)
+    tol = RESOLVED_ULPS * float(jnp.finfo(model.power.dtype).eps) if tol is None else tol
+
+    def mse(state: RowState) -> Array:
+        return jnp.trace(state.error) / prior.size
+
+    recursion = RowEvolution(model, alpha.astype(model.power.dtype), start == "informed")
+    run, steps = solve(recursion, max_steps=max_steps, tol=tol, record=mse if history else None)
+    q, v, _ = run.state
+    found = {
+        "overlap": q,
+        "self_overlap": q,
+        "generalization_error": model.output(q, v, LABEL_NODES).generalization_error,
+    }
+    return Evolution(mse=mse(run.state), history=steps, **found, **run.outcome())
+
+
+@eqx.filter_jit
+def free_entropy_of_rows(prior: Any, channel: Channel, alpha: Array, mse: Array) -> Array:
+    """`free_entropy` for a `Vector` prior."""
+    model = RowModel(prior, channel, alpha, mse)
+    unit = identity(model.power)
+    if mse.ndim < 2:
+        mse = mse[..., None, None] * unit
+    if mse.shape[-2:] != unit.shape:
+        raise InputError(f"mse must be numbers, or matrices of shape {unit.shape}; got {mse.shape}")
+    alpha, mse = jnp.broadcast_arrays(alpha[..., None, None].astype(unit.dtype), mse.astype(unit.dtype))
+    rows = alpha[..., 0, 0].ravel(), mse.reshape(-1, *unit.shape)
+    return jax.lax.map(lambda row: model.free_entropy(*row), rows).reshape(mse.shape[:-2])
+
+
 def specialization(prior: Vector, channel: Channel) -> float:
     """The rate above which AMP tells a committee's hidden units apart.
 
@@ -226,7 +272,7 @@ def specialization(prior: Vector, channel: Channel) -> float:
 
 @eqx.filter_jit
 def _symmetric(model: RowModel, precision: Array) -> tuple[Array, Array]:
-    """The α of the symmetric fixed point with this precision, and how a step multiplies an asymmetry there."""
+    """The α of the symmetric fixed point with this precision, and the gain of an asymmetry in a step."""
     unit, size, faint = identity(model.power), len(model.power), 1e-6
     a = precision / model.power.max() * (1 / size + faint * (unit - 1 / size))
     fisher = model.output(*model.input(a)[:2]).fisher

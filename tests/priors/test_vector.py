@@ -60,12 +60,16 @@ def test_a_sparse_row_keeps_its_support_at_a_precision_that_rounding_would_swamp
 @pytest.mark.parametrize(("inside", "error"), [(priors.Gaussian(0.5, 2.0), 1e-4), (priors.Binary(0.6), 0.03)])
 def test_any_other_prior_is_solved_closely(inside, error):
     a, b = np.float32(coupling(4, 0.7)), np.float32(field(4))
-    for found, exact in zip(*(eqx.filter_jit(priors.Vector(p, 4).tilt)(a, b) for p in (Opaque(inside), inside)), strict=True):
+    for found, exact in zip(
+        *(eqx.filter_jit(priors.Vector(p, 4).tilt)(a, b) for p in (Opaque(inside), inside)), strict=True
+    ):
         np.testing.assert_allclose(found, exact, atol=error)
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("size", [1, 2, 3, pytest.param(4, marks=pytest.mark.slow), pytest.param(5, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "size", [1, 2, 3, pytest.param(4, marks=pytest.mark.slow), pytest.param(5, marks=pytest.mark.slow)]
+)
 def test_an_orthant_has_scipys_probability_and_its_own_derivatives(size):
     mean, cov, table = field(size), coupling(size), jnp.asarray((signs(size) > 0).all(1))
     found, slope, curvature = with_derivatives(lambda mean: log_average(table, mean, cov), mean)
@@ -77,7 +81,12 @@ def test_an_orthant_has_scipys_probability_and_its_own_derivatives(size):
 
 @pytest.mark.parametrize(
     ("channel", "size"),
-    [(channels.Committee(), 2), (channels.Committee(0.3), 3), (channels.Argmax(), 3), (channels.Argmax(0.1), 6)],
+    [
+        (channels.Committee(), 2),
+        (channels.Committee(0.3), 3),
+        (channels.Argmax(), 3),
+        (channels.Argmax(0.1), 6),
+    ],
 )
 def test_a_label_has_the_chance_and_the_posterior_of_its_samples(channel, size):
     omega, v = np.float32(field(size) / 2), np.float32(coupling(size))
@@ -93,10 +102,16 @@ def test_a_label_has_the_chance_and_the_posterior_of_its_samples(channel, size):
 
 def test_a_channel_of_one_number_reads_each_number_of_a_row():
     y, omega, v = np.float32([1, -1, 1]), np.float32(field(3)), np.float32(coupling(3))
-    white, each = (eqx.filter_jit(by_rows(channels.Gaussian(var)).score_rows)(y[None], omega[None], v) for var in (0.2, [0.2]))
+    white, each = (
+        eqx.filter_jit(by_rows(channels.Gaussian(var)).score_rows)(y[None], omega[None], v)
+        for var in (0.2, [0.2])
+    )
     assert white.log_z == pytest.approx(multivariate_normal(omega, v + 0.2 * np.eye(3)).logpdf(y), abs=1e-5)
     orthant = jax.jit(log_average)(jnp.asarray((signs(3) == y).all(1)), omega, v)
-    pairs = zip(white, each, strict=True), zip(orthant, eqx.filter_jit(by_rows(channels.Sign()).score_rows)(y, omega, v), strict=True)
+    pairs = (
+        zip(white, each, strict=True),
+        zip(orthant, eqx.filter_jit(by_rows(channels.Sign()).score_rows)(y, omega, v), strict=True),
+    )
     for exact, found in itertools.chain(*pairs):
         np.testing.assert_allclose(np.squeeze(found), np.squeeze(exact), atol=0.02)
 
