@@ -17,6 +17,7 @@ from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import POSITIVE
+from jaxmf.numerics.discrete import no_derivative
 from jaxmf.numerics.keys import fast_key
 from jaxmf.numerics.logs import box_plus, log_add, log_sigmoid
 from jaxmf.sparse.rules import Ising
@@ -27,7 +28,6 @@ from jaxmf.theory.population import (
     Population,
     draw,
     mean_and_error,
-    no_derivative,
     poisson_reach,
     quantiles,
 )
@@ -97,7 +97,7 @@ def cavity_solution(
     POSITIVE.check("temperature", temperature)
     require("field", field, np.isfinite, "finite")
     require("bias", bias, lambda bias: np.abs(bias) <= 1, "between −1 and 1")
-    bias = no_derivative("bias", as_float(bias))
+    bias = no_derivative(as_float(bias), "a population has no derivative in bias; take a difference")
     return _solve(key, float(degree), as_float(temperature), as_float(field), bias, poisson, size, steps)
 
 

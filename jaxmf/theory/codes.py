@@ -16,11 +16,12 @@ from jaxmf.errors import InputError
 from jaxmf.graphs import Rule
 from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.checks import require_whole
+from jaxmf.numerics.discrete import no_derivative
 from jaxmf.numerics.keys import fast_key
 from jaxmf.sparse.ldpc.channels import channel_named, zero_llr
 from jaxmf.sparse.ldpc.checks import check_rule
 from jaxmf.sparse.ldpc.ensembles import Degrees, edge_fractions, node_fractions
-from jaxmf.theory.population import Ensemble, no_derivative, quantiles, stratified
+from jaxmf.theory.population import Ensemble, quantiles, stratified
 
 POPULATIONS, HALVINGS = 4, 11
 
@@ -101,7 +102,9 @@ def density_evolution(
     """After each step, the probability that a bit's message is wrong; an erasure counts as half."""
     channel, (disorder_key, run_key) = channel_named(channel, noise), jax.random.split(fast_key(key))
     ensemble_at = _ensembles(disorder_key, bit_degrees, check_degrees, check_rule(decoder), channel, size)
-    ensemble = ensemble_at(no_derivative("noise", as_float(noise)))
+    ensemble = ensemble_at(
+        no_derivative(as_float(noise), "a population has no derivative in noise; take a difference")
+    )
     return eqx.filter_jit(_Decoding.evolve)(ensemble, run_key, jnp.zeros_like(ensemble.field), steps + 1)[1][
         1:
     ]

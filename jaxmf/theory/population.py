@@ -15,7 +15,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxmf.errors import InputError
 from jaxmf.graphs import Rule
 from jaxmf.numerics.keys import fast_key
 
@@ -84,17 +83,6 @@ def poisson(levels: Float[Array, " size"], mean: ArrayLike, reach: int) -> Int[A
     """Stratified Poisson counts, up to `reach`."""
     log_weights = jnp.cumsum(jnp.log(mean / jnp.arange(1, reach + 1)))
     return stratified(levels, jax.nn.softmax(jnp.pad(log_weights, (1, 0))))
-
-
-def no_derivative(name: str, value: Array) -> Array:
-    """`value`, which decides discrete draws. Its derivative would be zero, and wrong, so it is refused."""
-    identity = jax.custom_jvp(lambda value: value)
-
-    @identity.defjvp
-    def refuse(*_: Any) -> Any:
-        raise InputError(f"a population has no derivative in {name}; take a difference with the same key")
-
-    return identity(value)
 
 
 class Population(eqx.Module):

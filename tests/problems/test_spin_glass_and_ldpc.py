@@ -1,8 +1,11 @@
+import jax
 import numpy as np
 import pytest
 
 import jaxmf
 from jaxmf import InputError
+from jaxmf.problems.ldpc.sweep import coupled_checks
+from jaxmf.sparse import ldpc
 
 
 def sweep(problem, grid, **parameters):
@@ -22,6 +25,29 @@ def test_a_ferromagnet_orders_below_its_curie_temperature(method, bias, temperat
     assert results.free_energy[1] == pytest.approx(paramagnet, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [{"positions": 4, "n": 60}, pytest.param({"channel": "bsc", "n": 120}, marks=pytest.mark.slow)],
+)
+def test_an_accelerator_refills_its_lanes_and_gets_the_same_outcomes(settings, monkeypatch):
+    monkeypatch.setattr("jaxmf.problems.ldpc.sweep.ACCELERATOR_EDGES", 2200)
+    found, noise = [], [0.3, 0.5, 0.7] if "positions" in settings else [0.01, 0.03, 0.2]
+    for device in ("cpu", "gpu"):
+        monkeypatch.setenv("JAXMF_TUNE_FOR", device)
+        found.append(jaxmf.sweep("ldpc", {"noise": noise}, settings | {"max_steps": 30}, trials=5))
+    for name in ("success", "steps", "status"):
+        np.testing.assert_array_equal(found[0][name], found[1][name])
+    assert found[0].success.sum("trial").values[[0, 2]].tolist() == [5, 0]
+
+
+def test_the_traced_chain_has_the_degrees_of_the_coupled_code():
+    checks = np.asarray(coupled_checks(jax.random.key(0), 60, 3, 6, 5))
+    assert (checks < 300).sum(1).tolist() == ldpc.coupled_code(0, 60, 3, 6, 5).H.sum(1).tolist()
+    assert set(np.bincount(checks.ravel())[:300]) == {3}
+    assert all(len(set(row[row < 300])) == (row < 300).sum() for row in checks)
+
+
+@pytest.mark.accelerator
 def test_codes_decode_below_their_threshold_only():
     results = sweep("ldpc", {"noise": [0.35, 0.5]}, n=1000)
     assert results.success.values.tolist() == [1, 0] and results.ber[1] == pytest.approx(0.43, abs=0.05)

@@ -55,7 +55,8 @@ def test_the_tuned_rules_match_the_exact_one(k):
     np.testing.assert_array_equal(least[0], np.sign(llr[1:]).prod(0) * np.abs(llr[1:]).min(0))
 
 
-def test_large_infinite_and_missing_llrs():
+@pytest.mark.parametrize("schedule", ["flooding", "layered"])
+def test_large_infinite_and_missing_llrs(schedule):
     inf = np.inf
     frames = [
         [50, -120, 30],
@@ -66,10 +67,10 @@ def test_large_infinite_and_missing_llrs():
         [inf, -3, -2],
         [1, -4, 2],
     ]
-    found = ldpc.decode(REPETITION, frames)
+    found = ldpc.decode(REPETITION, frames, schedule=schedule)
     assert found.converged.tolist() == [True, True, True, False, False, True, True]
     assert found.bits[found.converged].tolist() == [[1, 1, 1]] * 3 + [[0, 0, 0], [1, 1, 1]]
-    assert found.llr[0].tolist() == [-70, -40, -90]
+    assert schedule == "layered" or found.llr[0].tolist() == [-70, -40, -90]
     assert not np.isnan(found.llr).any()
     with pytest.raises(InputError, match="NaN"):
         ldpc.decode(REPETITION, [1, np.nan, 1])
@@ -80,7 +81,7 @@ def test_decoding_equals_bp_frame_by_frame_on_an_irregular_code():
     code = ldpc.irregular_code(0, 120, {1: 0.02, 2: 0.28, 3: 0.4, 6: 0.3}, {3: 0.2, 7: 0.4, 8: 0.4})
     words = code.encode(np.random.default_rng(0).integers(2, size=(150, code.k)))
     llr = np.asarray(ldpc.transmit(jax.random.key(0), words, "awgn", 0.72))
-    found = ldpc.decode(code, llr, max_steps=8)
+    found = ldpc.decode(code, llr, method="sum-product", max_steps=8)
     totals = jax.jit(
         jax.vmap(lambda llr: jaxmf.bp(code.graph(llr), max_steps=8, record=lambda p: p[:, 1]).history)
     )
@@ -90,6 +91,58 @@ def test_decoding_equals_bp_frame_by_frame_on_an_irregular_code():
     np.testing.assert_array_equal(found.converged, valid.any(1))
     np.testing.assert_array_equal(found.steps, np.where(found.converged, valid.argmax(1) + 1, 8))
     np.testing.assert_allclose(1 / (1 + np.exp(found.llr)), ones[np.arange(150), found.steps - 1], atol=1e-3)
+
+
+def serial_min_sum(code, llr, steps):
+    """The layered schedule, one check at a time."""
+    total, sent = llr.copy(), {}
+    for check in np.tile(np.concatenate(code.layers.order), steps):
+        if check < code.m:
+            bits = code.H[[check]].indices
+            q = total[bits] - sent.get(check, 0)
+            others = [np.delete(q, slot) for slot in range(len(q))]
+            sent[check] = np.array([np.sign(rest).prod() * np.abs(rest).min() for rest in others])
+            total[bits] = q + sent[check]
+    return total
+
+
+@pytest.mark.parametrize("unit", [1 / 16, 1000])
+def test_layers_give_what_one_check_at_a_time_gives_in_integers_and_in_floats(unit):
+    code = ldpc.irregular_code(0, 120, {2: 0.3, 3: 0.4, 6: 0.3}, {3: 0.2, 7: 0.4, 8: 0.4})
+    llr = unit * np.random.default_rng(0).integers(-40, 60, code.n).astype(float)
+    found = ldpc.decode(code, llr, method="min-sum", schedule="layered", max_steps=3)
+    np.testing.assert_array_equal(found.llr, serial_min_sum(code, llr, 3))
+
+
+def test_the_layers_of_a_quasi_cyclic_code_are_its_block_rows():
+    shifts = np.random.default_rng(0).integers(11, size=(3, 6))
+    code = ldpc.Code(np.block([[np.roll(np.eye(11), shift, 1) for shift in row] for row in shifts]))
+    assert [bits.shape for bits in code.layers.bits] == [(3, 6, 11)]
+
+
+def test_the_default_decoder_errs_no_more_than_sum_product_in_fewer_steps():
+    code = ldpc.regular_code(0, 480, 3, 6)
+    fast, textbook = (
+        ldpc.error_rates(code, ebn0=1.8, frames=2048, max_steps=50, **options)[0]
+        for options in ({}, {"method": "sum-product"})
+    )
+    assert 100 < fast.frame_errors < 1.1 * textbook.frame_errors and fast.steps < textbook.steps - 2
+
+
+@pytest.mark.accelerator
+@pytest.mark.parametrize("schedule", ["layered", pytest.param("flooding", marks=pytest.mark.slow)])
+def test_decoding_under_jit_and_vmap_equals_decoding_from_the_host(schedule):
+    code, rng = ldpc.regular_code(0, 48, 3, 6), np.random.default_rng(0)
+    llr = rng.normal(3, 6**0.5, (3, 8, 48)) * rng.choice([1, 100], (3, 8, 1))
+    llr[0, 0, :5] = np.inf
+    expected = ldpc.decode(code, llr, schedule=schedule)
+    llr[2, 7, 0] = np.nan
+    found = jax.jit(jax.vmap(lambda llr: ldpc.decode(code, llr, schedule=schedule)))(llr)
+    for name in ("bits", "steps", "status"):
+        np.testing.assert_array_equal(*(getattr(each, name)[:, :7] for each in (found, expected)))
+    assert 0.2 < expected.converged.mean() < 1 and found.status[2, 7] == jaxmf.Status.DIVERGED
+    with pytest.raises(InputError, match="no derivative"):
+        jax.grad(lambda llr: ldpc.decode(code, llr).llr.sum())(llr[0, 1])
 
 
 def test_error_rates_of_a_repetition_code_match_the_formulas():
@@ -129,7 +182,7 @@ def test_error_rates_match_published_curves(data, name, curve, steps, levels, fr
     rows = [re.split(r"\s*\|+\s*", line) for line in text.splitlines() if re.match(r"\s+-?\d.*\|", line)]
     published = {float(row[1]): (int(row[4]), int(row[2])) for row in rows}
     code = read_alist(data / "alist" / f"{name}.alist")
-    for point in ldpc.error_rates(code, ebn0=levels, frames=frames, max_steps=steps):
+    for point in ldpc.error_rates(code, ebn0=levels, frames=frames, schedule="flooding", max_steps=steps):
         table = [
             (errors, sent - errors) for errors, sent in (published[point.ebn0], (point.frame_errors, frames))
         ]

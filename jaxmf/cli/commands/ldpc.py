@@ -50,7 +50,10 @@ def command(
         int | None, typer.Option(min=1, help="Leave a level after this many frame errors.")
     ] = None,
     max_steps: Annotated[int, typer.Option(min=1, help="Most decoding steps per frame.")] = 100,
-    method: Annotated[str, typer.Option(metavar="sum-product|min-sum")] = "sum-product",
+    method: Annotated[str, typer.Option(metavar="sum-product|min-sum", help="By default, sum-product.")] = "",
+    schedule: Annotated[
+        str, typer.Option(metavar="layered|flooding", help="By default layered, or flooding with --method.")
+    ] = "",
     scale: Annotated[float, typer.Option(help="A factor on min-sum's messages.")] = 1.0,
     punctured: Annotated[int, typer.Option(min=0, help="Bits at the end that are not sent.")] = 0,
     plot: Annotated[
@@ -89,7 +92,8 @@ def command(
         errors=errors,
         punctured=punctured,
         seed=seed,
-        method=method.lower(),
+        method=method.lower() or None,
+        schedule=schedule.lower() or None,
         max_steps=max_steps,
         scale=scale,
         progress=progress,
@@ -98,7 +102,8 @@ def command(
         from jaxmf.plot.error_rates import error_curves
         from jaxmf.plot.style import save
 
-        save(error_curves(points, f"{code.name}: n = {parity.n}, k = {parity.k}, {method}"), plot)
+        decoder = f"{schedule} {method}".strip() or "layered"
+        save(error_curves(points, f"{code.name}: n = {parity.n}, k = {parity.k}, {decoder}"), plot)
     heads = "Eb/N0" if ebn0 else "noise", "frames", "FER", "FER from", "FER to", "BER", "steps"
     lines = [f"n = {parity.n}, k = {parity.k}", "".join(f"{head:>11}" for head in heads)]
     for point in points:

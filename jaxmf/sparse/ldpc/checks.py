@@ -18,7 +18,6 @@ from jaxmf.errors import InputError
 from jaxmf.graphs.rule import MOST_UNROLLED, Rule, leave_one_out
 from jaxmf.numerics.arrays import take
 from jaxmf.numerics.checks import require_choice
-from jaxmf.numerics.logs import fold
 from jaxmf.sparse.bp import CEILING
 from jaxmf.sparse.rules import Parity
 
@@ -88,9 +87,12 @@ def check_rule(method: str, scale: float = 1.0) -> Rule:
     return MinSum(scale) if method == "min-sum" else SumProduct()
 
 
-def parity_of_signs(values: Array) -> Array:
+def parity_of_signs(values: Array | list[Array]) -> Array:
     """Integers that are negative where the first axis holds an odd number of negative values."""
-    return fold(jnp.bitwise_xor, _bits(values), 0)
+    slots = (values[slot] for slot in range(len(values)))
+    return functools.reduce(
+        jnp.bitwise_xor, (_bits(slot) if slot.dtype.kind == "f" else slot for slot in slots)
+    )
 
 
 def _other_slots(values: Array) -> list[Array]:

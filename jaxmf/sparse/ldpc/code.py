@@ -15,6 +15,7 @@ from jaxmf.graphs import FactorGraph, Factors
 from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.checks import require
 from jaxmf.sparse.ldpc.encoder import Encoder
+from jaxmf.sparse.ldpc.layered import Layers, layers_of
 from jaxmf.sparse.ldpc.wiring import Wiring, wire
 from jaxmf.sparse.rules import Parity
 
@@ -57,13 +58,13 @@ class Code:
 
     def encode(self, messages: ArrayLike) -> NDArray[np.uint8]:
         """The codewords of messages of shape (..., k)."""
-        bits = _bits(messages, self.k, "messages")
+        bits = checked_bits(messages, self.k, "messages")
         frames = bits.shape[:-1]
         return self._encoder(bits.reshape(int(np.prod(frames)), self.k)).reshape(*frames, self.n)
 
     def syndrome(self, words: ArrayLike) -> NDArray[np.uint8]:
         """H x modulo 2, for words of shape (..., n)."""
-        bits = _bits(words, self.n, "words")
+        bits = checked_bits(words, self.n, "words")
         return (self.H @ bits.reshape(-1, self.n).T % 2).T.reshape(*bits.shape[:-1], self.m)
 
     def graph(self, llr: ArrayLike) -> FactorGraph:
@@ -79,16 +80,23 @@ class Code:
 
     @functools.cached_property
     def wiring(self) -> Wiring:
-        """The edges as the decoder wants them."""
+        """The edges as the flooding decoder wants them."""
         with jax.ensure_compile_time_eval():
             return wire(self.H)
+
+    @functools.cached_property
+    def layers(self) -> Layers:
+        """The edges as the layered decoder wants them."""
+        with jax.ensure_compile_time_eval():
+            return layers_of(self.H)
 
     @functools.cached_property
     def _encoder(self) -> Encoder:
         return Encoder(self.H)
 
 
-def _bits(values: ArrayLike, length: int, name: str) -> NDArray[np.uint8]:
+def checked_bits(values: ArrayLike, length: int, name: str) -> NDArray[np.uint8]:
+    """Zeros and ones, `length` of them along the last axis."""
     bits = np.asarray(values)
     if bits.shape[-1:] != (length,):
         raise InputError(f"{name} must have {length} bits along the last axis, got shape {bits.shape}")

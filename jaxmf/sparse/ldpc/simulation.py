@@ -11,9 +11,9 @@ from scipy.special import betaincinv, stdtrit
 from jaxmf.errors import InputError
 from jaxmf.numerics.keys import Seed, key_from, seed_words
 from jaxmf.sparse.ldpc.channels import channel_named, noise_at, transmit
-from jaxmf.sparse.ldpc.checks import check_rule
 from jaxmf.sparse.ldpc.code import Code
-from jaxmf.sparse.ldpc.decoder import decode_blocks, in_threads, workers
+from jaxmf.sparse.ldpc.decoder import Settings
+from jaxmf.sparse.ldpc.lanes import in_threads, workers
 
 CONFIDENCE = 0.95
 # Frames are drawn in blocks of about this many bits, each from its own seed, so no result depends on threads.
@@ -59,7 +59,8 @@ def error_rates(
     errors: int | None = None,
     punctured: int = 0,
     seed: Seed = 0,
-    method: str = "sum-product",
+    method: str | None = None,
+    schedule: str | None = None,
     max_steps: int = 100,
     scale: float = 1.0,
     progress: Callable[[Point], None] = lambda point: None,
@@ -76,9 +77,13 @@ def error_rates(
         punctured: How many bits at the end of each codeword are not sent.
         seed: Decides the messages and the noise.
         method: As in `decode`.
+        schedule: As in `decode`.
         max_steps: As in `decode`.
         scale: As in `decode`.
         progress: Called with each point as it is finished.
+
+    Returns:
+        A point per level.
     """
     if (ebn0 is None) == (noise is None):
         raise InputError("give either Eb/N0 or the channel's noise level, and not both")
@@ -91,7 +96,7 @@ def error_rates(
     decibels = None if ebn0 is None else np.ravel(ebn0).astype(float)
     rate = code.k / (code.n - punctured)
     levels = np.asarray(noise, float).ravel() if decibels is None else noise_at(decibels, rate, channel)
-    channel, rule = channel_named(channel, levels), check_rule(method, scale)
+    channel, settings = channel_named(channel, levels), Settings.of(code, method, schedule, max_steps, scale)
     entropy = np.asarray(seed_words(seed))
     size = min(frames, max(1 << (BLOCK_BITS // code.n).bit_length() >> 1, 64))
 
@@ -106,7 +111,7 @@ def error_rates(
         words, llr = words[:count], np.asarray(transmit(key, words, channel, level))[:count]
         if punctured:
             llr = np.where(np.arange(code.n) < code.n - punctured, llr, 0)
-        result = decode_blocks(code, rule, llr, max_steps, size)
+        result = settings.on_host(llr, size)
         wrong = np.count_nonzero(((result.llr < 0) != words.view(bool)) | (result.llr == 0), axis=1)
         failed = wrong > 0
         tallies = failed, failed & result.converged, wrong, wrong**2, result.steps
