@@ -20,12 +20,12 @@ from jaxmf.channels import Channel
 from jaxmf.dense.damping import Throttle
 from jaxmf.dense.em import Learner, Values
 from jaxmf.dense.measurements import Estimate, rounding
-from jaxmf.dense.regulated import Regulated, run_checked
-from jaxmf.dense.start import first_estimate
+from jaxmf.dense.regulated import Regulated
+from jaxmf.dense.running import estimate
 from jaxmf.numerics.arrays import abs2, average, cast
 from jaxmf.operators import Operator
 from jaxmf.priors import Prior
-from jaxmf.solve import Adjoint, blend, solve
+from jaxmf.solve import Adjoint, blend
 
 
 class AmpState(NamedTuple):
@@ -86,7 +86,7 @@ class DampedState(NamedTuple):
         var: Its variance.
         g: The score of each measurement.
         anchor: A damped copy of the mean.
-        throttle: The damping: its `rate` is the share of a move that is taken.
+        throttle: The damping: its `rate` is the factor by which oscillations have shortened the steps.
         prior: The values that EM has learned for the prior, by name.
         channel: Those for the channel.
     """
@@ -149,16 +149,16 @@ def amp_iteration(
 def amp(
     F: Any,
     y: ArrayLike,
-    prior: Prior,
-    channel: Channel,
+    prior: Prior | Sequence[Prior],
+    channel: Channel | Sequence[Channel],
     *,
     learn: bool = False,
     freeze: str | Sequence[str] = (),
     max_steps: int | None = None,
     tol: float = 1e-6,
-    damping: float = 0.0,
+    damping: ArrayLike | Sequence[float] = 0.0,
     adaptive: bool = True,
-    init: tuple[ArrayLike, ArrayLike] | None = None,
+    init: Estimate | tuple[ArrayLike, ArrayLike] | None = None,
     adjoint: Adjoint = "implicit",
     record: Callable[[DampedState], Any] | None = None,
 ) -> Estimate:
@@ -167,32 +167,41 @@ def amp(
     Args:
         F: An M × N matrix, a SciPy sparse matrix or an operator.
         y: The M measurements, or a matrix with a column for each signal.
-        prior: The distribution of each entry of x.
-        channel: The distribution of each measurement given its entry of F x.
+        prior: The distribution of each entry of x, or a `Penalty`; or a list with one for each step.
+        channel: The distribution of each measurement given its entry of F x, or a `Loss`; or a list.
         learn: Learn the parameters of both by EM, starting from the given ones.
         freeze: Parameters that EM leaves alone, such as `"prior.mean"` or `"channel"`.
-        max_steps: The most steps to take: by default 300, or 2000 with a penalty, or 3000 on a seeded matrix.
+        max_steps: The most steps to take. By default 300, 2000 with a penalty, 3000 on a seeded matrix,
+            or the length of the lists.
         tol: Stop once a step changes the estimate by at most this fraction of its norm.
-        damping: The weight of the old messages in a step.
+        damping: The weight of the old messages in a step, or a list.
         adaptive: Raise the damping whenever the estimate oscillates.
-        init: The mean and variance to start from, in place of the prior's or a spectral estimate.
+        init: A solution, to go on exactly where it stopped; or a mean and a variance to start from, in place
+            of the prior's or a spectral estimate.
         adjoint: How gradients are taken; see `jaxmf.solve.solve`.
         record: A function of the state after each step; its values are stacked in `history`.
 
     Returns:
         The posterior mean and variance of each entry, the learned model, and how the run ended.
     """
-    loop = {"max_steps": max_steps, "tol": tol, "adjoint": adjoint, "record": record}
-    options = {"learn": learn, "freeze": freeze, "damping": damping, "adaptive": adaptive}
-    return run_checked(
-        _amp, F, y, prior, channel, getattr(F, "usual_steps", 0), init=init, loop=loop, **options
+    return estimate(
+        _build,
+        F,
+        y,
+        prior=prior,
+        channel=channel,
+        learn=learn,
+        freeze=freeze,
+        max_steps=max_steps,
+        tol=tol,
+        damping=damping,
+        adaptive=adaptive,
+        init=init,
+        adjoint=adjoint,
+        record=record,
+        usual_steps=getattr(F, "usual_steps", Operator.usual_steps),
     )
 
 
-def _amp(
-    F: Operator, y: Array, prior: Prior, channel: Channel, loop: Any, init: Any = None, **options: Any
-) -> Estimate:
-    start = first_estimate(F, y, *cast((prior, channel), y.dtype), init)
-    iteration = amp_iteration(F, y, prior, channel, start, **options)
-    run, history = solve(iteration, **loop)
-    return iteration.estimate(run, run.state.g, history)
+def _build(*arguments: Any, **options: Any) -> tuple[DampedAmp, Callable[[Amp, DampedState], Array]]:
+    return amp_iteration(*arguments, **options), lambda _, state: state.g

@@ -24,7 +24,7 @@ SHORTEST = 0.05
 
 
 class Throttle(NamedTuple):
-    """`rate`, the share of a move that is taken, with the history that sets it."""
+    """`rate`, the factor by which oscillations have shortened the steps, with the history that sets it."""
 
     rate: Float[Array, ""]
     move: Inexact[Array, " n"]
@@ -33,10 +33,11 @@ class Throttle(NamedTuple):
     idle: Int[Array, ""]
 
     @classmethod
-    def start(cls, damping: Float[Array, ""], mean: Inexact[Array, " n"]) -> "Throttle":
+    def start(cls, mean: Inexact[Array, " n"]) -> "Throttle":
         """No history yet."""
-        far = jnp.full_like(damping, jnp.finfo(damping.dtype).max)
-        return cls(1 - damping, jnp.zeros_like(mean), far, far, jnp.int32(0))
+        one = jnp.ones((), mean.real.dtype)
+        far = jnp.full_like(one, jnp.finfo(one.dtype).max)
+        return cls(one, jnp.zeros_like(mean), far, far, jnp.int32(0))
 
     def after(
         self, start: Inexact[Array, " n"], mean: Inexact[Array, " n"], var: Float[Array, " n"]

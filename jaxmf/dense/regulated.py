@@ -1,7 +1,6 @@
-"""What AMP and VAMP share around their textbook steps: damping, EM, and a way into and out of the driver."""
+"""What AMP and VAMP share around their textbook steps: damping and EM."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -9,22 +8,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxmf.channels import Channel
 from jaxmf.dense.damping import Throttle
 from jaxmf.dense.em import Learner, Values
-from jaxmf.dense.measurements import Estimate, run_solver
-from jaxmf.dense.verdict import is_minimizer, verdict
-from jaxmf.numerics.arrays import as_float, inner, relative_change
-from jaxmf.numerics.checks import require_damping
+from jaxmf.dense.verdict import is_minimizer
+from jaxmf.numerics.arrays import inner, relative_change
 from jaxmf.numerics.parameters import assign
-from jaxmf.operators import Operator
-from jaxmf.priors import Prior
-from jaxmf.solve import Run
 from jaxmf.solve.adjoint import Singular
 from jaxmf.solve.driver import State
-
-# The default step limit with a penalty. Kinks and weak penalties take more steps than a posterior does.
-MINIMIZER_STEPS = 2000
 
 
 class Regulated(Singular[State]):
@@ -46,7 +36,7 @@ class Regulated(Singular[State]):
     def controls(self) -> tuple[Throttle, Values, Values]:
         """The first throttle, and the first values for the prior and the channel."""
         values = self.learner.start(self.plain.prior, self.plain.channel)
-        return Throttle.start(self.damping, self.first[0]), *values
+        return Throttle.start(self.first[0]), *values
 
     def model(self, state: Any) -> Any:
         """The plain algorithm with the values learned so far."""
@@ -60,9 +50,8 @@ class Regulated(Singular[State]):
         return throttle.after(start, mean, var) if self.adaptive else jax.lax.stop_gradient(throttle)
 
     def weight(self, throttle: Throttle) -> Array:
-        """The weight of the old messages. The throttle only multiplies 1 − damping, by a discrete factor."""
-        rate, first = jax.lax.stop_gradient((throttle.rate, 1 - self.damping))
-        return 1 - rate * ((1 - self.damping) / first)
+        """The weight of the old messages."""
+        return 1 - jax.lax.stop_gradient(throttle.rate) * (1 - self.damping)
 
     def settled(self, old: Any, new: Any, start: Array, duals: tuple[Array, Array]) -> Array:
         """The residual of a step from the mean `start`; `duals` are what the prior read before and after."""
@@ -71,7 +60,7 @@ class Regulated(Singular[State]):
             # Kinks can hold every entry still while the pull on them keeps growing.
             change = jnp.where(change == 0, relative_change(*duals), change)
         # Damping shortened the move by the rate, which must not pass for convergence.
-        return change / old.throttle.rate
+        return change / (old.throttle.rate * (1 - self.damping))
 
     def smoothed(self, state: Any, tol: ArrayLike) -> tuple["Regulated[State]", Array]:
         """If x came out exact, a noise well above its error. That gives least squares on the support."""
@@ -81,30 +70,16 @@ class Regulated(Singular[State]):
         least = jnp.where(exact, resolution * inner(y, y) / len(y), 0).astype(var.dtype)
         return dataclasses.replace(self, least_noise=jax.lax.stop_gradient(least)), least > 0
 
-    def estimate(self, run: Run, g: Array, history: Any) -> Estimate:
-        """The result of a finished run."""
-        final = self.model(run.state)
-        fields = {"prior": final.prior, "channel": final.channel, "g": g, "history": history}
-        run = run._replace(status=verdict(final, run.state.mean, run.state.var, run.status))
-        return Estimate(mean=run.state.mean, var=run.state.var, **fields, **run.outcome())
-
-
-def run_checked(
-    solver: Callable[..., Estimate],
-    F: Any,
-    y: ArrayLike,
-    prior: Prior,
-    channel: Channel,
-    least_steps: int = 0,
-    **options: Any,
-) -> Estimate:
-    """`run_solver`, after the checks that need concrete values."""
-    if options["loop"]["max_steps"] is None:
-        usual = MINIMIZER_STEPS if is_minimizer(prior) else Operator.usual_steps
-        options["loop"]["max_steps"] = max(usual, least_steps)
-    require_damping(options["damping"])
-    y = as_float(y)
-    # The base class only asks for finite values, which `run_solver` looks into if the run fails.
-    if type(channel).check is not Channel.check:
-        channel.check(y)
-    return run_solver(solver, F, y, prior, channel, **options)
+    def resumed(self, state: Any) -> Any:
+        """The state of an earlier run, fitted to this one; None if it belongs to another kind of run."""
+        fresh: Any = self.init()
+        if type(state) is not type(fresh):
+            return None
+        state = state._replace(
+            prior={name: state.prior.get(name, value) for name, value in fresh.prior.items()},
+            channel={name: state.channel.get(name, value) for name, value in fresh.channel.items()},
+        )
+        old, new = (
+            (jax.tree.structure(s), [jnp.shape(x) for x in jax.tree.leaves(s)]) for s in (state, fresh)
+        )
+        return jax.tree.map(lambda a, b: jnp.asarray(a, b.dtype), state, fresh) if old == new else None

@@ -26,15 +26,15 @@ from jaxmf.dense.em import Learner, Values
 from jaxmf.dense.iterative_stage import Iterative
 from jaxmf.dense.linear_stage import Cavity, Diagonalized, Stage, Tight, can_decompose
 from jaxmf.dense.measurements import Estimate, rounding
-from jaxmf.dense.regulated import Regulated, run_checked
-from jaxmf.dense.start import first_estimate
+from jaxmf.dense.regulated import Regulated
+from jaxmf.dense.running import estimate
 from jaxmf.dense.verdict import is_minimizer
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import abs2, average, cast
 from jaxmf.operators import Decomposed, Dense, Operator
 from jaxmf.operators.base import RealParts
 from jaxmf.priors import Prior
-from jaxmf.solve import Adjoint, blend, solve
+from jaxmf.solve import Adjoint, blend
 
 # A posterior wider than its cavity would leave a negative variance. The prior is granted this least share
 # of the precision; the two stages still agree on the mean at a fixed point.
@@ -68,8 +68,8 @@ class Vamp(eqx.Module):
         """The linear stage's answer, and the (y, ω, V) that it shows the channel."""
         target, noise = state.measured or (self.y, self.channel.white_noise())
         noise = jnp.asarray(noise, state.var.dtype)
-        floor = rounding(noise) * self.stage.row_average(abs2(target))
-        floor = jnp.where(floor + noise > 0, floor, rounding(noise))
+        power = self.stage.row_average(abs2(target))
+        floor = jnp.where(power + noise > 0, rounding(noise) * power + _least_var(noise), rounding(noise))
         cavity = self.stage(state.r, state.v, target, noise + floor, state.warm)
         if state.measured is None:
             return cavity, (cavity.gap, jnp.zeros_like(cavity.gap), cavity.v + floor)
@@ -96,7 +96,12 @@ class Vamp(eqx.Module):
 
     def pooled(self, mean: Array, var: Array) -> Array:
         """var̄, kept above rounding error."""
-        return self.stage.pool(var + rounding(var) * abs2(mean)) + jnp.finfo(var.dtype).tiny ** 0.75
+        return self.stage.pool(var + rounding(var) * abs2(mean)) + _least_var(var)
+
+
+def _least_var(like: Array) -> float:
+    """The least variance whose inverses can still be summed."""
+    return float(jnp.finfo(like.dtype).tiny) ** 0.9
 
 
 class DampedVamp(Regulated[VampState]):
@@ -151,33 +156,65 @@ def vamp_iteration(
 def vamp(
     F: Any,
     y: ArrayLike,
-    prior: Prior,
-    channel: Channel,
+    prior: Prior | Sequence[Prior],
+    channel: Channel | Sequence[Channel],
     *,
     learn: bool = False,
     freeze: str | Sequence[str] = (),
     max_steps: int | None = None,
     tol: float = 1e-6,
-    damping: float = 0.0,
+    damping: ArrayLike | Sequence[float] = 0.0,
     adaptive: bool = True,
-    init: tuple[ArrayLike, ArrayLike] | None = None,
+    init: Estimate | tuple[ArrayLike, ArrayLike] | None = None,
     adjoint: Adjoint = "implicit",
     record: Callable[[VampState], Any] | None = None,
 ) -> Estimate:
-    """Estimate x from measurements y of F x, whatever the singular values of F. The options are `amp`'s.
+    """Estimate x from measurements y of F x, whatever the singular values of F.
 
     A matrix is decomposed once, an operator with orthonormal rows needs nothing, and any other operator is
     inverted by conjugate gradients.
+
+    Args:
+        F: An M × N matrix, a SciPy sparse matrix or an operator.
+        y: The M measurements, or a matrix with a column for each signal.
+        prior: The distribution of each entry of x, or a `Penalty`; or a list with one for each step.
+        channel: The distribution of each measurement given its entry of F x, or a `Loss`; or a list.
+        learn: Learn the parameters of both by EM, starting from the given ones.
+        freeze: Parameters that EM leaves alone, such as `"prior.mean"` or `"channel"`.
+        max_steps: The most steps to take. By default 300, 2000 with a penalty, or the length of the lists.
+        tol: Stop once a step changes the estimate by at most this fraction of its norm.
+        damping: The weight of the old messages in a step, or a list.
+        adaptive: Raise the damping whenever the estimate oscillates.
+        init: A solution, to go on exactly where it stopped; or a mean and a variance to start from, in place
+            of the prior's or a spectral estimate.
+        adjoint: How gradients are taken; see `jaxmf.solve.solve`.
+        record: A function of the state after each step; its values are stacked in `history`.
+
+    Returns:
+        The posterior mean and variance of each entry, the learned model, and how the run ended.
     """
-    loop = {"max_steps": max_steps, "tol": tol, "adjoint": adjoint, "record": record}
-    options = {"learn": learn, "freeze": freeze, "damping": damping, "adaptive": adaptive}
-    return run_checked(_vamp, F, y, prior, channel, init=init, loop=loop, **options)
+    return estimate(
+        _build,
+        F,
+        y,
+        prior=prior,
+        channel=channel,
+        learn=learn,
+        freeze=freeze,
+        max_steps=max_steps,
+        tol=tol,
+        damping=damping,
+        adaptive=adaptive,
+        init=init,
+        adjoint=adjoint,
+        record=record,
+        usual_steps=Operator.usual_steps,
+    )
 
 
-def _vamp(
-    F: Operator, y: Array, prior: Prior, channel: Channel, loop: Any, init: Any = None, **options: Any
-) -> Estimate:
-    start = first_estimate(F, y, *cast((prior, channel), y.dtype), init)
+def _build(
+    F: Operator, y: Array, prior: Prior, channel: Channel, start: tuple[Array, Array], **options: Any
+) -> tuple[DampedVamp, Callable[[Vamp, VampState], Array]]:
     dtype = jnp.result_type(y, jax.eval_shape(lambda: F.mv(start[0])).dtype)
     white = channel.white_noise() is not None
     if jnp.issubdtype(dtype, jnp.complexfloating) and not prior.is_complex:
@@ -185,16 +222,18 @@ def _vamp(
             raise InputError(
                 "for complex measurements of a real signal, vamp needs white Gaussian noise; use amp"
             )
-        real = _vamp(_ScaledParts(F), 2**0.5 * RealParts.split(y), prior, channel, loop, init, **options)
-        return dataclasses.replace(real, g=RealParts.join(real.g) / 2**0.5)
-
+        real, parts = _build(_ScaledParts(F), 2**0.5 * RealParts.split(y), prior, channel, start, **options)
+        return real, lambda *last: RealParts.join(parts(*last)) / 2**0.5
     stage = cast(_choose_stage(F, prior, dtype), y.dtype)
-    iteration = vamp_iteration(F, stage, y.astype(dtype) if white else y, prior, channel, start, **options)
-    run, history = solve(iteration, **loop)
-    if run.state.warm is not None:
-        return iteration.estimate(run, run.state.warm[0], history)
-    final = dataclasses.replace(iteration.model(run.state), stage=stage)
-    return iteration.estimate(run, final.cavity(run.state)[0].g, history)
+
+    def score(final: Vamp, state: VampState) -> Array:
+        return (
+            dataclasses.replace(final, stage=stage).cavity(state)[0].g
+            if state.warm is None
+            else state.warm[0]
+        )
+
+    return vamp_iteration(F, stage, y.astype(dtype) if white else y, prior, channel, start, **options), score
 
 
 def _choose_stage(F: Operator, prior: Prior, dtype: Any) -> Stage:

@@ -27,6 +27,10 @@ def verdict(plain: Any, mean: Array, var: Array, status: Array) -> Array:
     """The status of a run of `plain` that ended on this mean and variance."""
     plain, mean, var = jax.lax.stop_gradient((plain, mean, var))
     prior, channel, y = plain.prior, plain.channel, plain.y
+    # Where the squares of the data or of the answer underflow, a change in them can no longer be seen.
+    sizes = jnp.stack([jnp.abs(y).max(), jnp.abs(mean).max()])
+    underflows = ((sizes > 0) & (sizes < float(jnp.finfo(y.dtype).tiny) ** 0.37)).any() & (sizes[0] > 0)
+    status = jnp.where((status == Status.CONVERGED) & underflows, Status.STALLED, status)
     if is_minimizer(channel):
         if is_minimizer(prior):
             status = jnp.where(_recedes(plain, mean), Status.UNBOUNDED, status)

@@ -62,6 +62,15 @@ def abs2(x: Array) -> Array:
     return x.real**2 + x.imag**2 if jnp.iscomplexobj(x) else x * x
 
 
+@jax.custom_jvp
+def reciprocal(x: Array) -> Array:
+    """1 / x. JAX's own derivative goes by way of 1 / x², which leaves the dtype's range twice as soon."""
+    return 1 / x
+
+
+reciprocal.defjvps(lambda change, inverse, _: -(change * inverse) * inverse)
+
+
 def inner(a: Array, b: Array) -> Array:
     """Re ⟨a, b⟩ over all entries. XLA's CPU dot product is several times faster than its reduction."""
     return matmul(jnp.conj(a).ravel(), b.ravel()).real

@@ -73,7 +73,8 @@ def solve(
         record = eqx.filter_closure_convert(record or (lambda _: None), like)
         return _unrolled((iteration, state, record), max_steps, tol)
     run = advance(_frozen(iteration), start(*_frozen((iteration, state))), max_steps, _frozen(tol))
-    return run._replace(state=_final_state((iteration, state), run, max_steps, _frozen(tol))), None
+    messages = _final_state((iteration, state), run, max_steps, _frozen(tol))
+    return run._replace(state=eqx.combine(messages, run.state)), None
 
 
 def _frozen(tree: Any) -> Any:
@@ -147,7 +148,7 @@ def _sizes(tree: Any) -> Array:
 
 @eqx.filter_custom_vjp
 def _final_state(inputs: Any, run: Run, max_steps: int, tol: ArrayLike) -> Any:
-    return run.state
+    return floats(run.state)
 
 
 @_final_state.def_fwd

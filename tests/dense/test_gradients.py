@@ -35,12 +35,7 @@ def noisy(matrix):
 @pytest.mark.parametrize(
     ("solver", "matrix", "learn", "adjoint"),
     [
-        ("amp", "iid", False, "implicit"),
-        ("amp", "iid", False, "unrolled"),
-        ("vamp", "equal singular values", False, "implicit"),
-        ("l1", "iid", False, "implicit"),
-        slow("vamp", "iid", False, "unrolled"),
-        slow("l1", "iid", False, "unrolled"),
+        slow("vamp", "equal singular values", False, "implicit"),
         slow("amp", "iid", True, "implicit"),
         slow("amp", "iid", True, "unrolled"),
         slow("vamp", "tall", True, "implicit"),

@@ -136,6 +136,23 @@ def test_columns_are_solved_apart_and_a_failed_one_spares_the_rest():
     np.testing.assert_allclose(np.asarray(solution.mean)[:, ::2], np.outer(X, [1, -2]), atol=1e-4)
 
 
+def test_a_fixed_point_that_does_not_fit_its_data_is_not_called_converged():
+    rng = np.random.default_rng(3)
+    matrix, x = F[:, :40] + 1j * F[:, 40:80], rng.standard_normal(40)
+    model = priors.Gaussian(), channels.Abs(1e-6)
+    assert jaxmf.amp(matrix, np.abs(matrix @ x), *model).converged
+    # No real signal explains the magnitudes of a complex one.
+    assert not jaxmf.amp(matrix, np.abs(matrix @ (x + 1j * rng.standard_normal(40))), *model).converged
+
+
+@pytest.mark.slow
+@both
+def test_noise_far_above_the_stated_level_is_flagged_and_a_little_more_is_not(solver):
+    for noise, status in (0.02, Status.CONVERGED), (0.3, Status.UNVERIFIED):
+        y = F[:, :40] @ NOISE[:40] + noise * NOISE
+        assert solver(F[:, :40], y, priors.Gaussian(), channels.Gaussian(1e-4)).status == status
+
+
 def test_a_tolerance_below_the_precision_ends_honestly():
     assert (
         jaxmf.amp(F, F @ X + 0.03 * NOISE, PRIOR, channels.Gaussian(1e-3), tol=1e-12).status == Status.STALLED
