@@ -126,7 +126,7 @@ class DampedVamp(Regulated[VampState]):
         return VampState(mean, var, r, v, measured, cavity.warm, throttle, *learned)
 
     def residual(self, old: VampState, new: VampState) -> Array:
-        return self.settled(old, new, old.mean, (old.r - old.mean, new.r - new.mean))
+        return self.settled(old, new, old.mean, ((old.r - old.mean) / old.v, (new.r - new.mean) / new.v))
 
     def relax(self, old: VampState, new: VampState) -> VampState:
         damped = blend(old, new, self.weight(new.throttle))
