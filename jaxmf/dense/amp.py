@@ -44,11 +44,6 @@ class Amp(eqx.Module):
     prior: Prior
     channel: Channel
 
-    def init(self) -> AmpState:
-        """The prior's mean and variance."""
-        zero = jnp.zeros(self.F.shape[1], self.y.dtype)
-        return AmpState(*self.prior.tilt(zero.real, zero)[1:], jnp.zeros_like(self.y))
-
     def step(self, state: AmpState, anchor: Array, damp: Callable[[Array], Array]) -> tuple[AmpState, Any]:
         """The next state, and the cavities (a, b) and (ω, V). Undamped, anchor = mean and damp(g) = g."""
         omega, v = self.output_cavity(state)
@@ -108,7 +103,7 @@ class DampedAmp(Regulated[DampedState]):
     """
 
     def init(self) -> DampedState:
-        (mean, var), F, y = self.first[:2], self.plain.F, self.plain.y
+        (mean, var), F, y = self.first, self.plain.F, self.plain.y
         g = jnp.zeros(y.shape, jnp.result_type(y, jax.eval_shape(lambda: F.mv(mean)).dtype))
         return DampedState(mean, var, g, mean, *self.controls())
 

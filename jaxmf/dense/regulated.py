@@ -27,7 +27,7 @@ class Regulated(Singular[State]):
     """
 
     plain: Any
-    first: tuple[Array, ...]
+    first: tuple[Array, Array]
     damping: Float[Array, ""]
     adaptive: bool = eqx.field(static=True)
     learner: Learner = eqx.field(static=True)

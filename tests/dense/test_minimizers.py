@@ -20,6 +20,7 @@ F = iid(RNG, M, N)
 Y = F @ RNG.standard_normal(N) + 0.5 * RNG.standard_normal(M)
 LABELS = np.sign(Y)
 EXACT = {"fit_intercept": False, "tol": 1e-9, "max_iter": 100_000}
+pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated")
 both = pytest.mark.parametrize("solver", [jaxmf.amp, jaxmf.vamp], ids=["amp", "vamp"])
 
 
@@ -52,7 +53,7 @@ def test_the_objective_is_scikit_learns(solver, name):
             loss.cost(y, F @ x).sum() + penalty.cost(x).sum() for x in (found.mean, jnp.asarray(theirs))
         )
         assert found.converged
-        assert ours == pytest.approx(theirs, rel=2e-5)
+        assert float(ours) == pytest.approx(float(theirs), rel=2e-5)
 
 
 @pytest.mark.slow
