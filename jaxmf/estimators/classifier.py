@@ -18,7 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from jaxmf.errors import InputError
-from jaxmf.estimators.linear import ARRAYS, DENSE, Independent, LinearModel, Samples, without_level
+from jaxmf.estimators.linear import ARRAYS, DENSE, Independent, LinearModel, Samples, weighted_rows
 from jaxmf.problems.recovery.averaging import Average, Rotated
 
 # The iteration stops once a step moves the samples' probabilities by this, in root mean square.
@@ -122,10 +122,9 @@ class AMPClassifier(ClassifierMixin, LinearModel):
     def _regress(self, X: np.ndarray, target: np.ndarray, weights: np.ndarray) -> _Score:
         shares = weights / weights.sum() * self.fit_intercept
         center, level, level_var = shares @ X, shares @ target, self.fit_intercept / weights.sum()
-        if self.fit_intercept:
-            X, target = without_level(X, weights), without_level(target, weights)
-        else:
-            X, target = X * np.sqrt(weights)[:, None], target * np.sqrt(weights)
+        X, target = (
+            weighted_rows(each, weights, self.fit_intercept) for each in (X - center, target - level)
+        )
         if not X.size:
             return _Score(Independent(*np.zeros((3, X.shape[1])), 1.0, 0), center, level, level_var)
         data = Rotated.of(X, target)._replace(count=KNOWN, rest=KNOWN)

@@ -64,17 +64,17 @@ def distinct_samples(X: np.ndarray, y: np.ndarray, sample_weight: Any) -> Sample
     return Samples(X[first], y[first], weights * (count / weights.sum()))
 
 
-def without_level(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """√weights · values, in an orthonormal basis of the vectors that are orthogonal to √weights.
+def weighted_rows(values: np.ndarray, weights: np.ndarray, centered: bool) -> np.ndarray:
+    """√weights · values, which it overwrites. If they are centered, in a basis of the M − 1 directions left.
 
-    Subtracting the mean would leave one row too many, and that row's lack of noise would mislead EM.
+    The one row too many would have no noise, which would mislead EM.
     """
     root = np.sqrt(weights)
-    pivot = (weights @ values / np.linalg.norm(root) + root[0] * values[0]) / (np.linalg.norm(root) + root[0])
-    reduced = values[1:] - pivot
+    if centered:
+        values[1:] -= values[0] * (root[0] / (np.linalg.norm(root) + root[0]))
     if (root != 1).any():
-        reduced *= root[1:].reshape(-1, *[1] * (values.ndim - 1))
-    return reduced
+        values *= root.reshape(-1, *[1] * (values.ndim - 1))
+    return values[int(centered) :]
 
 
 class Independent(NamedTuple):
@@ -127,7 +127,7 @@ class LinearModel(BaseEstimator):
         self._varies = spread > 1e-13 * abs(self._center)
         self._spread = spread[self._varies]
         X = X if self._varies.all() else X[:, self._varies]
-        X /= self._spread
+        X *= 1 / self._spread
         return Samples(X, y, weights)
 
     def _per_feature(self, values: np.ndarray, power: int = 0) -> np.ndarray:

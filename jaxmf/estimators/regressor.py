@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import validate_data
 
-from jaxmf.estimators.linear import ARRAYS, DENSE, Independent, LinearModel, without_level
+from jaxmf.estimators.linear import ARRAYS, DENSE, Independent, LinearModel, weighted_rows
 from jaxmf.problems.recovery.averaging import Average, Rotated
 from jaxmf.problems.recovery.cascade import Cascade
 from jaxmf.problems.recovery.design import as_design
@@ -59,10 +59,7 @@ class AMPRegressor(RegressorMixin, LinearModel):
         self._unit = np.abs(y - self._level).max() or 1.0
         self._level_share = self.fit_intercept / weights.sum()
         y, copies = (y - self._level) / self._unit, weights.sum() - len(y)
-        if self.fit_intercept:
-            X, y = without_level(X, weights), without_level(y, weights)
-        else:
-            X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
+        X, y = (weighted_rows(each, weights, self.fit_intercept) for each in (X, y))
         posterior = _posterior(X, y, copies, precision, self.max_iter)
         self._posteriors = [posterior]
         with np.errstate(over="ignore"):

@@ -22,7 +22,7 @@ from jaxmf.problems.recovery.averaging import LEAST_NOISE, Average, Rotated
 from jaxmf.problems.recovery.cavity import Cavity, Spectrum
 from jaxmf.problems.recovery.certificate import exact_solution
 from jaxmf.problems.recovery.design import Design, as_design, numbers, require_finite
-from jaxmf.problems.recovery.result import Answer, ColumnScaled, Recovery, spike_and_slab
+from jaxmf.problems.recovery.result import Answer, ColumnScaled, Recovery, spike_and_slab, white_noise
 from jaxmf.problems.recovery.verdict import SMALL, judged
 from jaxmf.solve import Status
 
@@ -132,7 +132,7 @@ class Cascade:
                     "VAMP", vamp, F, model, Spectrum.padded(energies, energies**0, m), damping
                 )
         if not self._misfit:
-            yield from self._exact("VAMP", self._run(vamp, F, y, (model[0], Gaussian(0.0)), LOOSE**2, 0.4))
+            yield from self._exact("VAMP", self._run(vamp, F, y, (model[0], white_noise(0.0)), LOOSE**2, 0.4))
             sparsest = jax.device_get(l1(F, y, max_steps=np.array(2 * self.max_steps)))
             self.steps += int(sparsest.steps)
             yield from self._exact("L1", sparsest)
@@ -160,11 +160,12 @@ class Cascade:
         if spectrum is None or _is_quiet(answer) or min(design.shape) < SMALL:
             yield from self._exact(name, answer)
         if spectrum is not None and not (solver is amp and design.decomposable and design.looks_narrow):
-            answer = judged(design, y, answer, round(spectrum.counts[spectrum.energies > 0].sum()))
+            misfit = y - design.mv(answer.mean)
+            answer = judged(design.shape, misfit, answer, round(spectrum.counts[spectrum.energies > 0].sum()))
             if answer.status == Status.CONVERGED or (
                 answer.status != Status.DIVERGED and not design.decomposable
             ):
-                answer = self._reviewed(answer, spectrum)
+                answer = self._reviewed(answer, misfit, spectrum)
             yield answer._replace(reason=f"{answer.reason} ({name})")
 
     def _exact(self, name: str, estimate: Answer | Estimate) -> Iterator[Answer]:
@@ -176,10 +177,10 @@ class Cascade:
             if x is not None:
                 yield Answer.certified(x, f"exact to rounding error, on the support that {name} found")
 
-    def _reviewed(self, answer: Answer, spectrum: Spectrum) -> Answer:
+    def _reviewed(self, answer: Answer, misfit: np.ndarray, spectrum: Spectrum) -> Answer:
         """The answer with what its prior and its one variance leave out: small entries, and columns alike."""
         design, noise = self.design, max(answer.noise, 1e-30)
-        g = (self.y - design.mv(answer.mean)) / noise
+        g = misfit / noise
         cavity = Cavity(answer.mean, answer.var, noise, g, design.rmv(g), spectrum)
         inclusion = cavity.inclusion(answer.rho, answer.slab_mean, answer.slab_var)
         known = design.decomposable or (design.looks_iid and not design.looks_narrow)
@@ -207,7 +208,7 @@ class Cascade:
         basis = np.asarray(F.basis)
         target = (self.y.conj() @ basis).conj() * kept
         rest = np.linalg.norm(self.y - basis @ target) ** 2
-        rows = np.asarray(F.rotated.matrix)
+        rows = np.asarray(F.rotated.matrix, self.y.dtype)
         return Rotated(
             rows if kept.all() else rows[kept], np.asarray(F.energies)[kept], target[kept], len(self.y), rest
         )
@@ -217,9 +218,8 @@ class Cascade:
         rank = len(self._rotated.energies)
         places = np.argsort(-(np.abs(start.mean) ** 2) / np.maximum(start.var, 1e-300))
         places = places[: min(np.count_nonzero(start.inclusion > 0.9), rank // 2)]
-        data = self._rotated._replace(rows=self._rotated.rows.astype(self.y.dtype, copy=False))
         average = Average(
-            data, places, self.max_steps, np.interp(start.inclusion.sum(), LARGE_ENTRIES, DENSE)
+            self._rotated, places, self.max_steps, np.interp(start.inclusion.sum(), LARGE_ENTRIES, DENSE)
         )
         self.steps += average.steps
         inclusion = average.chances @ np.array([rung.effects.inclusion for rung in average.rungs])
@@ -230,7 +230,7 @@ class Cascade:
         if answer.noise < 100 * LEAST_NOISE:
             # The average cannot resolve such noise; message passing could, and its verdict stands.
             return next(self._exact("the average over priors", answer), start)
-        answer = judged(self.design, self.y, answer, rank, averaged=True)
+        answer = judged(self.design.shape, self.y - self.design.mv(answer.mean), answer, rank, averaged=True)
         return answer._replace(reason=f"{answer.reason} (average over priors)")
 
 
@@ -240,7 +240,7 @@ def _first_model(design: Design, y: np.ndarray, signal: float, measurement: floa
     prior = spike_and_slab(rho, 0.0, signal / rho, np.iscomplexobj(y))
     if design.scale.ndim:
         prior = ColumnScaled(prior, np.log(design.scale).mean() - np.log(design.scale), 0.0)
-    return prior, Gaussian(FIRST_NOISE * measurement)
+    return prior, white_noise(FIRST_NOISE * measurement)
 
 
 def _is_quiet(answer: Answer) -> bool:

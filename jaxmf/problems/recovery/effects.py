@@ -28,8 +28,8 @@ EXPECTED_SIZE = 25.0
 MOST_FREEDOM = 0.7
 # The likeliest further effects, which compete where they explain the same thing.
 RIVALS = 200
-# Moves of an effect that are less likely are left out of the moments.
-UNLIKELY = 1e-6
+# The moments leave out moves that are less likely than this, or beyond so many per effect and one per column.
+UNLIKELY, MOVES = 1e-6, 16
 
 
 def abs2(values: np.ndarray) -> np.ndarray:
@@ -205,7 +205,7 @@ class Effects:
         spread = np.log(totals) + top - log_odds[np.arange(k), self.places][:, None]
         self.log_z += spread.sum() + odds @ (np.log1p(crowd) / np.maximum(crowd, 1e-300))
 
-        effect, place = np.nonzero(self.positions > UNLIKELY)
+        effect, place = np.nonzero(self.positions > max(UNLIKELY, _largest(self.positions, n + MOVES * k)))
         chance = np.concatenate([self.positions[effect, place], absent])
         size = np.concatenate([sizes[effect, place], np.zeros(k)])
         effect, place = np.concatenate([effect, np.arange(k)]), np.concatenate([place, self.places])
@@ -235,6 +235,11 @@ class Effects:
         moves = (rows[:, self._place] * self._size + inside @ self._refit.T) ** 2 @ self._square
         between = np.maximum(moves - ((rows @ self._shifts.T) ** 2).sum(1), 0)
         return between + ((inside @ self._covariance) * inside).sum(1)
+
+
+def _largest(values: np.ndarray, rank: int) -> float:
+    """Just under the value of this rank from the top, so that its equals are above it too."""
+    return 0.999 * np.partition(values.ravel(), -rank)[-rank] if rank < values.size else 0.0
 
 
 def _crowding(support: Support, odds: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 # Host code: NumPy values stand where the modules declare JAX arrays.
 # mypy: disable-error-code="arg-type"
 
+import functools
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -70,9 +71,22 @@ class ColumnScaled(Prior):
         return Moments(log_z, mean * scale, var * scale**2)
 
 
+@functools.cache
+def _templates() -> tuple[Prior, Prior, Gaussian]:
+    """Filling these in is faster than building them, and keeps NumPy's float64 values as they are."""
+    return GaussBernoulli(0.5), ComplexGaussBernoulli(0.5), Gaussian(1.0)
+
+
 def spike_and_slab(rho: Any, mean: Any, var: Any, is_complex: bool) -> Prior:
     """The real or the complex prior; the second has no mean."""
-    return ComplexGaussBernoulli(rho, var + abs(mean) ** 2) if is_complex else GaussBernoulli(rho, mean, var)
+    slab = {"var": var + abs(mean) ** 2} if is_complex else {"mean": mean, "var": var}
+    values = {name: np.asarray(value, float) for name, value in {"rho": rho, **slab}.items()}
+    return assign(_templates()[is_complex], values)
+
+
+def white_noise(var: Any) -> Gaussian:
+    """The channel."""
+    return assign(_templates()[2], {"var": np.asarray(var, float)})
 
 
 class Answer(NamedTuple):
@@ -127,16 +141,13 @@ class Answer(NamedTuple):
         with np.errstate(over="ignore"):
             slab = self.slab_mean * unit, self.slab_var * unit * unit
             slab = tuple(_scatter(one, live, np.median(one.real)) if unit.ndim else one for one in slab)
-            # In float64 whatever their size: a prior's constructor would refuse a variance that overflows.
-            prior = spike_and_slab(self.rho, 0.0, 1.0, np.iscomplexobj(self.mean))
             square = slab[1] + abs(slab[0]) ** 2
-            values = {"var": square} if prior.is_complex else {"mean": slab[0], "var": slab[1]}
             return Recovery(
                 mean=_scatter(self.mean * unit, live, 0.0),
                 var=np.where(live, _scatter(self.var * unit * unit, live, 0.0), self.rho * square),
                 inclusion=_scatter(self.inclusion, live, self.rho),
-                prior=assign(prior, {"rho": np.float64(self.rho), **values}),
-                channel=assign(Gaussian(0.0), {"var": np.float64(self.noise) * size * size}),
+                prior=spike_and_slab(self.rho, *slab, np.iscomplexobj(self.mean)),
+                channel=white_noise(np.float64(self.noise) * size * size),
                 exact=np.bool_(self.exact),
                 reasons=(self.reason,),
                 **ending(self.status, steps, self.residual),

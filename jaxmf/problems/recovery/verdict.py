@@ -3,7 +3,6 @@
 import numpy as np
 
 from jaxmf.problems.recovery.certificate import NEGLIGIBLE
-from jaxmf.problems.recovery.design import Design
 from jaxmf.problems.recovery.result import Answer
 from jaxmf.solve import Status
 
@@ -23,21 +22,25 @@ AMPLE = 200
 SURE, SURE_IF_AVERAGED = 0.02, 0.15
 
 
-def judged(design: Design, y: np.ndarray, answer: Answer, rank: int, averaged: bool = False) -> Answer:
-    """The answer with its status and the reason for it."""
+def judged(
+    shape: tuple[int, int], misfit: np.ndarray, answer: Answer, rank: int, averaged: bool = False
+) -> Answer:
+    """The answer with its status and the reason for it, given `misfit` = y − F x̂."""
     status, error = answer.status, answer.error
     # EM creeps where the data leave a parameter open; steps far inside the error bars no longer matter.
     settled = not averaged and answer.residual**2 * (1 - error) < SETTLED**2 * error
     if status == Status.STALLED or (status == Status.MAX_STEPS and settled):
         status = Status.CONVERGED
-    if status != Status.DIVERGED and (doubt := _doubt(design, y, answer, rank, averaged)):
+    if status != Status.DIVERGED and (doubt := _doubt(shape, misfit, answer, rank, averaged)):
         reason = f"{Status.UNVERIFIED.message}: {doubt}; x needs more measurements, or is not sparse"
         return answer._replace(status=Status.UNVERIFIED, reason=reason)
     return answer._replace(status=status, reason=status.message)
 
 
-def _doubt(design: Design, y: np.ndarray, answer: Answer, rank: int, averaged: bool) -> str | None:
-    (m, n), error = design.shape, answer.error
+def _doubt(
+    shape: tuple[int, int], misfit: np.ndarray, answer: Answer, rank: int, averaged: bool
+) -> str | None:
+    (m, n), error = shape, answer.error
     if rank == n and (m > n or n >= SMALL):
         return None
     if answer.noise < NEGLIGIBLE**2 / 10:
@@ -50,7 +53,7 @@ def _doubt(design: Design, y: np.ndarray, answer: Answer, rank: int, averaged: b
     if averaged and (spare or (sure and rank >= SMALL)):
         return None
     # The residual holds one noise variance per degree of freedom that was not fitted.
-    freedom = m - np.linalg.norm(y - design.mv(answer.mean)) ** 2 / answer.noise
+    freedom = m - np.linalg.norm(misfit) ** 2 / answer.noise
     most_freedom = 1 if sure and rank >= AMPLE else MOST_FREEDOM - max(3 / rank**0.5 - 0.1, 0)
     if freedom > min(most_freedom * rank, rank - LEAST_SPARE):
         return f"it fits {min(freedom, rank):.0f} degrees of freedom to {rank} independent measurements"
