@@ -1,4 +1,10 @@
-"""The messages of affinity propagation, and the damping that they set for themselves."""
+"""The messages of affinity propagation (Frey and Dueck, 2007), and the damping that they set for themselves.
+
+With the similarities s, where s(k, k) is the preference, the responsibilities r and availabilities a are
+
+    r(i, k) = s(i, k) − max_{j ≠ k} [a(i, j) + s(i, j)]
+    a(i, k) = min(0, r(k, k) + Σ_{j ≠ i, k} max(0, r(j, k)))         a(k, k) = Σ_{j ≠ k} max(0, r(j, k))
+"""
 
 from typing import Any, NamedTuple
 
@@ -42,10 +48,7 @@ class AffinityState(NamedTuple):
 
 
 class Affinity(Iteration[AffinityState]):
-    """Responsibilities r, then availabilities a, each damped as it is made; s(k, k) is the preference.
-
-    r(i, k) = s(i, k) − max_{j ≠ k} [a(i, j) + s(i, j)]
-    a(i, k) = min(0, r(k, k) + Σ_{j ≠ i, k} max(0, r(j, k)))         a(k, k) = Σ_{j ≠ k} max(0, r(j, k))
+    """Responsibilities, then availabilities, each damped as it is made.
 
     The residual is the share of `patience` steps for which the exemplars have yet to hold.
     """

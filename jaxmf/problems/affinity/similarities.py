@@ -3,9 +3,8 @@
 Both hold s(i, k) for i ≠ k only; a point's messages to itself are vectors that the iteration keeps.
 """
 
-import abc
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -30,38 +29,6 @@ class TopTwo(NamedTuple):
     place: Int[Array, " n"]
     first: Float[Array, " n"]
     second: Float[Array, " n"]
-
-
-class Similarities(eqx.Module):
-    """How well point k would serve as the exemplar of point i."""
-
-    @abc.abstractmethod
-    def silence(self) -> Any:
-        """Responsibilities and availabilities that are all zero."""
-
-    @abc.abstractmethod
-    def favorites(self, messages: Any) -> TopTwo:
-        """The top two of a(i, k) + s(i, k) over k."""
-
-    @abc.abstractmethod
-    def respond(self, messages: Any, place: Array, best: Array, lead: Array, damping: Array) -> Any:
-        """Move r(i, k) toward s(i, k) − best(i), plus lead(i) at the favorite's `place`."""
-
-    @abc.abstractmethod
-    def support(self, messages: Any) -> Float[Array, " n"]:
-        """Σᵢ max(0, r(i, k))."""
-
-    @abc.abstractmethod
-    def offer(self, messages: Any, total: Float[Array, " n"], damping: Array) -> Any:
-        """Move a(i, k) toward min(0, total(k) − max(0, r(i, k)))."""
-
-    @abc.abstractmethod
-    def nearest(self, allowed: Bool[Array, " n"]) -> tuple[Int[Array, " n"], Float[Array, " n"]]:
-        """Each point's most similar `allowed` point, and that similarity."""
-
-    @abc.abstractmethod
-    def centrality(self, cluster: Int[Array, " n"]) -> Float[Array, " n"]:
-        """Σ s(i, k) over the other points i of k's cluster."""
 
 
 def _availability(total: Array, responsibility: Array) -> Array:
@@ -98,7 +65,7 @@ def _chunk(n: int) -> int:
     return 16 * math.ceil(math.sqrt(n) / 16)
 
 
-class DenseSimilarities(Similarities):
+class DenseSimilarities(eqx.Module):
     """All pairs. Rows are padded to whole chunks; `appeal` in the messages is a + s."""
 
     matrix: Float[Array, "n m"]
@@ -123,16 +90,19 @@ class DenseSimilarities(Similarities):
         return TopTwo(coarse.place * size + fine.place, fine.first, jnp.maximum(coarse.second, fine.second))
 
     def silence(self) -> _DenseMessages:
+        """Responsibilities and availabilities that are all zero."""
         zeros = jnp.zeros((len(self.matrix), SLOTS), self.matrix.dtype)
         unused = jnp.full(zeros.shape, self.matrix.shape[1], jnp.int32)
         return _DenseMessages(self.matrix, zeros[0, 0], zeros[:, 0], unused, zeros, zeros)
 
     def favorites(self, messages: _DenseMessages) -> TopTwo:
+        """The top two of a(i, k) + s(i, k) over k."""
         return self._top_two(messages.appeal)
 
     def respond(
         self, messages: _DenseMessages, place: Array, best: Array, lead: Array, damping: Array
     ) -> _DenseMessages:
+        """Move r(i, k) toward s(i, k) − best(i), plus lead(i) at the favorite's `place`."""
         known = messages.places == place[:, None]
         slot = jnp.where(known, -1, messages.extra).argmin(1)
         chosen = (jnp.arange(SLOTS) == slot[:, None]) & (lead > 0)[:, None]
@@ -149,6 +119,7 @@ class DenseSimilarities(Similarities):
         return messages.weight * self.matrix - messages.bar[:, None]
 
     def support(self, messages: _DenseMessages) -> Array:
+        """Σᵢ max(0, r(i, k))."""
         plain, true = messages.remembered()
         # The weight is taken out so that XLA sees no matrix in common with `offer`, which it would store.
         scaled = jnp.maximum(0, self.matrix - (messages.bar / messages.weight)[:, None]).sum(0)
@@ -156,6 +127,7 @@ class DenseSimilarities(Similarities):
         return (messages.weight * scaled).at[messages.places].add(missing, mode="drop")[: len(plain)]
 
     def offer(self, messages: _DenseMessages, total: Array, damping: Array) -> _DenseMessages:
+        """Move a(i, k) toward min(0, total(k) − max(0, r(i, k)))."""
         total, (plain, true) = self._padded(total), messages.remembered()
         appeal = blend(messages.appeal, self.matrix + _availability(total, self._plain(messages)), damping)
         there = total.at[messages.places].get(mode="clip")
@@ -164,9 +136,11 @@ class DenseSimilarities(Similarities):
         return messages._replace(appeal=appeal)
 
     def nearest(self, allowed: Array) -> tuple[Array, Array]:
+        """Each point's most similar `allowed` point, and that similarity."""
         return self._top_two(jnp.where(self._padded(allowed), self.matrix, forbidden(self.matrix.dtype)))[:2]
 
     def centrality(self, cluster: Array) -> Array:
+        """Σ s(i, k) over the other points i of k's cluster."""
         n = len(cluster)
         together = (cluster[:, None] == cluster) & ~jnp.eye(n, dtype=bool)
         return jnp.where(together, self.matrix[:, :n], 0).sum(0)
@@ -177,7 +151,7 @@ class _SparseMessages(NamedTuple):
     availability: Float[Array, " pairs"]
 
 
-class SparseSimilarities(Similarities):
+class SparseSimilarities(eqx.Module):
     """Listed pairs, in order of row; no other pair may be a point and its exemplar."""
 
     rows: Int[Array, " pairs"]
@@ -224,3 +198,6 @@ class SparseSimilarities(Similarities):
         total = jax.ops.segment_sum(jnp.where(together, self.values, 0), self.columns, self.n)
         reached = jax.ops.segment_sum(together.astype(jnp.int32), self.columns, self.n)
         return jnp.where(reached + 1 == jnp.bincount(cluster, length=self.n)[cluster], total, low)
+
+
+Similarities = DenseSimilarities | SparseSimilarities

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from jaxmf.problems.recovery.effects import Effects, Problem, Support, abs2, likeliest_support
+from jaxmf.numerics.arrays import abs2
+from jaxmf.problems.recovery.effects import Effects, Problem, Support, likeliest_support
 
 # The values of h are this far apart, or further if there would be more of them than this.
 RUNG_RATIO, MOST_RUNGS = 2.5, 16

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, log_ndtr, softmax
 
-from jaxmf.problems.recovery.effects import abs2
+from jaxmf.numerics.arrays import abs2
 
 # The laws (1 + u / scale)^(−power) that are tried for the share of entries above u times the threshold.
 POWERS, SCALES = (x.reshape(-1, 1) for x in np.meshgrid(np.geomspace(0.15, 2.5, 8), [0, 0.3, 1, 3, 10, 100]))

@@ -1,12 +1,11 @@
 """Turn a nearly exact estimate of a noiseless signal into the exact one, with evidence that it is."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.linalg import norm
 
-from jaxmf.problems.recovery.design import Correction, Design
+from jaxmf.problems.recovery.design import Design, LeastSquares
 
 # The rounding error of y, in ulps of its norm; and the relative noise that no solver can tell from it.
 RESIDUAL_ULPS = 32
@@ -19,8 +18,6 @@ REFINEMENTS = 4
 GAIN = 1e-6
 # The accepted odds that some support of this size fits y so well by luck.
 LUCK = 1e-4
-
-Solver = tuple[Callable[[np.ndarray], np.ndarray], Correction]
 
 
 def exact_solution(
@@ -53,7 +50,7 @@ def exact_solution(
 
 
 def _least_squares(
-    solver: Solver, y: np.ndarray, x: np.ndarray, steps: int, eps: float = 0.0
+    solver: LeastSquares, y: np.ndarray, x: np.ndarray, steps: int, eps: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Iterative refinement from x, which wins back the digits that the normal equations lose."""
     product, correction = solver
@@ -65,12 +62,7 @@ def _least_squares(
     return x, y - product(x)
 
 
-def _is_unique(
-    design: Design,
-    solver: Solver,
-    support: np.ndarray,
-    fit: float,
-) -> bool:
+def _is_unique(design: Design, solver: LeastSquares, support: np.ndarray, fit: float) -> bool:
     (m, n), k = design.shape, int(support.sum())
     probe = np.random.default_rng(0).standard_normal(n)
     inside, zero = probe * support, np.zeros(n)

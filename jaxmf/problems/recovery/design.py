@@ -3,7 +3,6 @@
 # Host code: NumPy values stand where the modules declare JAX arrays.
 # mypy: disable-error-code="arg-type"
 
-import abc
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -30,8 +29,8 @@ IID_MARGIN = 1.12
 # Two columns are alike if their cosine, over a sketch of so many rows, is above this.
 SKETCH, ALIKE = 96, 0.7
 
-# Solves the normal equations on a support, approximately: from a residual to a correction of x.
-Correction = Callable[[np.ndarray], np.ndarray]
+# On a support: the product with a vector, and an approximate map from a residual to the correction of x.
+LeastSquares = tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray], np.ndarray]]
 
 
 def numbers(name: str, values: Any) -> np.ndarray:
@@ -59,7 +58,7 @@ def require_finite(name: str, array: np.ndarray) -> None:
         raise InputError(f"{name} must be finite, but {name}[{', '.join(map(str, index))}] is {array[index]}")
 
 
-class Design(abc.ABC):
+class Design:
     """F · diag(scale) without its zero columns, which has entries of mean square about 1 / N.
 
     Attributes:
@@ -67,36 +66,42 @@ class Design(abc.ABC):
         scale: One factor, or one for each live column.
     """
 
-    shape: tuple[int, int]
-    live: np.ndarray
-    scale: np.ndarray
-    is_complex: bool
+    def __init__(self, F: Any) -> None:
+        operator: Any = cast(as_operator(F), np.float64)
+        m, n = operator.shape
+        for leaf in jax.tree.leaves(eqx.filter(operator, eqx.is_inexact_array)):
+            if not np.isfinite(leaf).all():
+                raise InputError("F must be finite, but it holds a NaN or an infinity")
+        self.is_complex = jnp.iscomplexobj(jax.eval_shape(lambda: operator.mv(jnp.zeros(n))))
+        self.shape, self.live, self.scale = (m, n), np.ones(n, bool), np.ones(())
+        self.orthonormal_rows = operator.orthonormal_rows
+        if not self.orthonormal_rows:
+            self._equilibrate(np.sqrt(np.broadcast_to(operator.rmv_var(jnp.ones(())), n)), m)
+            if not self.live.all():
+                operator = operator @ Select(self.live).H
+            operator = operator @ Diagonal(np.broadcast_to(self.scale, self.shape[1]))
+        self._operator = operator
 
-    @abc.abstractmethod
     def operator(self, single: bool) -> Any:
-        """The scaled matrix for a solver, in single or double precision."""
+        """The scaled matrix for a solver, in single precision if that is asked for and saves time."""
+        return self._operator
 
-    @abc.abstractmethod
     def mv(self, x: np.ndarray) -> np.ndarray:
         """The product with a vector."""
+        return np.asarray(self._operator @ x)
 
-    @abc.abstractmethod
     def rmv(self, r: np.ndarray) -> np.ndarray:
         """The conjugate transpose's product with a vector."""
+        return np.asarray(self._operator.H @ r)
 
-    @abc.abstractmethod
-    def on_support(self, support: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], Correction]:
-        """`mv` for vectors that vanish outside a mask, and the least-squares correction inside it."""
+    def on_support(self, support: np.ndarray) -> LeastSquares:
+        """Least squares on the columns in a mask."""
+        return self.mv, lambda residual: np.asarray(_normal_equations(self._operator, support, residual))
 
-    @property
-    @abc.abstractmethod
+    @functools.cached_property
     def decomposable(self) -> bool:
         """Whether `decomposed` is affordable."""
-
-    @property
-    def orthonormal_rows(self) -> bool:
-        """Whether the rows are orthonormal by construction."""
-        return False
+        return can_decompose(self._operator)
 
     @functools.cached_property
     def decomposed(self) -> Decomposed:
@@ -153,10 +158,12 @@ class Design(abc.ABC):
 
 
 class _Matrix(Design):
+    """An array, which stays in NumPy."""
+
     def __init__(self, matrix: np.ndarray) -> None:
         if matrix.ndim != 2 or matrix.size == 0:
             raise InputError(f"F must be a non-empty matrix, got shape {matrix.shape}")
-        self.is_complex = np.iscomplexobj(matrix)
+        self.is_complex, self.orthonormal_rows = np.iscomplexobj(matrix), False
         matrix = matrix.astype(complex if self.is_complex else float, copy=False)
         parts = (matrix.real, matrix.imag) if self.is_complex else (matrix,)
         with np.errstate(over="ignore"):
@@ -167,10 +174,7 @@ class _Matrix(Design):
         self._equilibrate(norms, len(matrix))
         self._matrix = matrix if self.live.all() else matrix[:, self.live]
         self._scaled: dict[bool, Any] = {}
-
-    @property
-    def decomposable(self) -> bool:
-        return self._matrix.size <= DENSE_ENTRIES
+        self.decomposable = self._matrix.size <= DENSE_ENTRIES
 
     def operator(self, single: bool) -> Any:
         if single not in self._scaled:
@@ -190,7 +194,7 @@ class _Matrix(Design):
     def rmv(self, r: np.ndarray) -> np.ndarray:
         return self.scale * (r.conj() @ self._matrix).conj()
 
-    def on_support(self, support: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], Correction]:
+    def on_support(self, support: np.ndarray) -> LeastSquares:
         from scipy.linalg import cho_solve
 
         columns = self._matrix.take(np.flatnonzero(support), axis=1)
@@ -206,43 +210,6 @@ class _Matrix(Design):
         return lambda x: columns @ x[support], correction
 
 
-class _MatrixFree(Design):
-    def __init__(self, F: Any) -> None:
-        operator: Any = cast(as_operator(F), np.float64)
-        m, n = operator.shape
-        for leaf in jax.tree.leaves(eqx.filter(operator, eqx.is_inexact_array)):
-            if not np.isfinite(leaf).all():
-                raise InputError("F must be finite, but it holds a NaN or an infinity")
-        self.is_complex = jnp.iscomplexobj(jax.eval_shape(lambda: operator.mv(jnp.zeros(n))))
-        self.shape, self.live, self.scale = (m, n), np.ones(n, bool), np.ones(())
-        if not operator.orthonormal_rows:
-            self._equilibrate(np.sqrt(np.broadcast_to(operator.rmv_var(jnp.ones(())), n)), m)
-            if not self.live.all():
-                operator = operator @ Select(self.live).H
-            operator = operator @ Diagonal(np.broadcast_to(self.scale, self.shape[1]))
-        self._operator = operator
-
-    @property
-    def decomposable(self) -> bool:
-        return can_decompose(self._operator)
-
-    @property
-    def orthonormal_rows(self) -> bool:
-        return self._operator.orthonormal_rows
-
-    def operator(self, single: bool) -> Operator:
-        return self._operator
-
-    def mv(self, x: np.ndarray) -> np.ndarray:
-        return np.asarray(self._operator @ x)
-
-    def rmv(self, r: np.ndarray) -> np.ndarray:
-        return np.asarray(self._operator.H @ r)
-
-    def on_support(self, support: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndarray], Correction]:
-        return self.mv, lambda residual: np.asarray(_normal_equations(self._operator, support, residual))
-
-
 @eqx.filter_jit
 def _normal_equations(F: Operator, support: jax.Array, residual: jax.Array) -> jax.Array:
     return conjugate_gradients(lambda x: support * F.rmv(F.mv(x)), support * F.rmv(residual), 1e-7, 1000)
@@ -255,5 +222,5 @@ def as_design(F: Any) -> Design:
     if isinstance(F, Dense):
         F = F.matrix
     if isinstance(F, Operator) or is_scipy_sparse(F) or callable(F):
-        return _MatrixFree(F)
+        return Design(F)
     return _Matrix(numbers("F", F))

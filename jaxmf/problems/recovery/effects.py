@@ -22,6 +22,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betaln, softmax
 
+from jaxmf.numerics.arrays import abs2
+
 # Before any is seen, an effect is expected to be this many times the variance of its estimate.
 EXPECTED_SIZE = 25.0
 # A support takes at most this share of the observations, unless there are enough for all the columns.
@@ -30,11 +32,6 @@ MOST_FREEDOM = 0.7
 RIVALS = 200
 # The moments leave out moves that are less likely than this, or beyond so many per effect and one per column.
 UNLIKELY, MOVES = 1e-6, 16
-
-
-def abs2(values: np.ndarray) -> np.ndarray:
-    """|values|²."""
-    return (values.conj() * values).real
 
 
 class Problem(NamedTuple):
