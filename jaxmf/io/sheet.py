@@ -45,7 +45,8 @@ class Sheet:
         named = {"tab": "\t", "\\t": "\t", "space": " "}.get(given := layout.separator or "", given)
         if len(named.encode()) > 1 or named in ('"', "\n", "\r"):
             raise InputError(f"the separator must be one ASCII character, tab or space, but is {named!r}")
-        self.separator = named or _separator(self.lines[-SAMPLE:])
+        self.margin = 0
+        self.separator = named or separator_of(self.lines[-SAMPLE:])
 
     def error(self, cause: str, row: int | np.integer) -> InputError:
         """An error to raise about a row."""
@@ -79,7 +80,7 @@ class Sheet:
         return self.frame(start, count, dtype=object, na_filter=False).to_numpy()
 
     def top(self) -> list[list[str]]:
-        """The first rows, without an empty margin, spaces around the cells, or empty cells at their ends."""
+        """The first rows, without the empty `margin`, spaces around cells, or empty cells at their ends."""
         rows = [[cell.strip() for cell in row] for row in self.cells(0, SAMPLE).tolist()]
         filled = [[k for k, cell in enumerate(row) if cell] or [len(row) - 1] for row in rows]
         self.margin = min(places[0] for places in filled)
@@ -114,7 +115,7 @@ def whole_numbers(cells: Sequence[str]) -> np.ndarray | None:
     return None
 
 
-def _separator(lines: list[str]) -> str:
+def separator_of(lines: list[str]) -> str:
     """The separator in most of these lines; a space if there is none."""
     sample = [re.sub(r'"[^"]*"', "name", line).strip(" ") for line in lines]
     for separator in "\t;|,":

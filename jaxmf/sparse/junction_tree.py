@@ -1,8 +1,13 @@
 """Exact inference by passing messages on a junction tree.
 
-There is a clique per variable: itself, and the later variables that it meets when its turn comes, which are
-the separator to its parent. This runs in NumPy: every clique has a shape of its own, and compiling each would
-take far longer than using it once.
+There is a clique per variable x: itself, and the later variables S that it meets when its turn comes, which
+are the separator to its parent. With t the sum of its tables and its children's messages (Dechter, 1999),
+
+    message(S) = log Σₓ exp t(x, S),    P(x | S) = exp(t − message),    P(x, S) = P(x | S) P(S),
+
+where P(S) is a marginal of the parent's clique. The maximum takes the place of log Σ exp for a best
+configuration. This runs in NumPy: every clique has a shape of its own, and compiling each would take far
+longer than using it once.
 """
 
 import functools

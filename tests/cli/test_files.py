@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -30,3 +31,13 @@ def test_the_measurements_have_options_of_their_own(cli, tmp_path):
         "--y-decimal"
         in cli("recover", tmp_path / "F.npy", tmp_path / "y.csv", "--out", tmp_path / "x.npy").stderr
     )
+
+
+def test_weights_reach_the_block_model(cli, tmp_path):
+    rng, pairs = np.random.default_rng(0), itertools.combinations(range(24), 2)
+    rows = (f"{a},{b},{1 + rng.poisson(9 if a % 2 == b % 2 else 0.5)}\n" for a, b in pairs)
+    (path := tmp_path / "a.csv").write_text("from,to,calls\n" + "".join(rows))
+    labels = json.loads(cli("communities", path, "--groups", 2, "--weight", "calls", "--json").stdout)[
+        "labels"
+    ]
+    assert {(int(node) + group) % 2 for node, group in labels.items()} in ({0}, {1})

@@ -57,6 +57,8 @@ def test_edge_lists_as_users_save_them(read, text):
     "text",
     [
         "New York,東京\n東京,C#\n",
+        "New York -> 東京\n東京 -> C#\n",
+        "New York->東京;0.5\n東京->C#;2\n",
         '"New York" 東京\n東京 C#\n',
         "city\tother\tkm\nNew York\t東京\t10850\n東京\tC#\t1\n",
     ],
@@ -96,6 +98,7 @@ def test_an_unusual_first_edge_is_no_heading(read):
         (",a,b,c\na,0,1,1\nb,1,0,NaN\nc,1,0,0\n", "must be a square"),
         ("from,to\n1,2\nfrom,to\n2,3\n", "line 3: the header is repeated"),
         ('<?xml version="1.0"?>\n<graphml>', "GraphML"),
+        ("from to\nNew York Rome\nLos Angeles Rome\n", "line 2: 3 columns"),
         ("1 2\n3\n", "line 2: expected two nodes"),
         ("a b\nb c\nNew York c\n", "line 3: 3 columns"),
         ("1 2\n2 3 4 5\n3 4\n", "line 2: 4 columns"),
