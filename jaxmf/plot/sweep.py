@@ -166,7 +166,6 @@ class _View:
             return
         axis, x = next(iter(self.layout.axes.items()))
         ticks: Any = x if x.dtype.kind in "if" else [_as_text(tick) for tick in x]
-        drawn: dict[str, set[float]] = {}
         for curve, color, marker in zip(
             self.layout.curves(), itertools.cycle(COLORS), itertools.cycle(MARKERS)
         ):
@@ -176,12 +175,14 @@ class _View:
             panel.errorbar(ticks, mean.sel(curve), error.sel(curve), fmt="none", color=color, linewidth=1)
             if theory is not None:
                 panel.plot(ticks, theory.sel(curve), color=color, linewidth=1.2, zorder=1)
-            found = self.notes.thresholds(axis, self.fixed | curve)
-            for (name, at), dash in zip(found.items(), itertools.cycle(DASHES)):
+        if theory is not None:
+            panel.plot([], [], color="gray", linewidth=1.2, label="theory")
+        drawn: dict[str, set[float]] = {}
+        for curve, color in zip(self.layout.curves(), itertools.cycle(COLORS)):
+            for name, at in self.notes.thresholds(axis, self.fixed | curve).items():
                 if np.isfinite(at) and float(at) not in (seen := drawn.setdefault(name, set())):
-                    panel.axvline(
-                        float(at), color=color, ls=dash, linewidth=1.2, label=None if seen else name
-                    )
+                    dash = DASHES[list(drawn).index(name) % len(DASHES)]
+                    panel.axvline(float(at), color=color, ls=dash, lw=1.2, label=None if seen else name)
                     seen.add(float(at))
         if isinstance(_norm(variable, mean.values), LogNorm):
             # Theory may go to zero, and would take the axis with it.
@@ -193,8 +194,6 @@ class _View:
         if variable == "success":
             panel.set_ylim(-0.04, 1.04)
         self._label(panel.set_xlabel, axis)
-        if theory is not None:
-            panel.plot([], [], color="gray", linewidth=1.2, label="theory")
         if (first or theory is not None) and panel.get_legend_handles_labels()[0]:
             panel.legend()
 

@@ -51,16 +51,17 @@ def refine_transition(
     if not isinstance(config.grid[along][0], float) or len(config.grid[along]) < 2:
         raise InputError(f"refining needs an axis of two or more real numbers, which {along} is not")
     Parameter(2, low=2, high=1000).check("points", points)
-    # The results may be a selection, so the axes are read from them.
     results = results.expand_dims([name for name in [*config.grid, "trial"] if name not in results.dims])
-    grid = {name: results[name].values.tolist() for name in config.grid}
-    held = int(results["trial"].max()) + 1
-    coarse = Config.checked(config.problem, problem.parameters, grid, config.parameters, held, config.seed)
     if not problem.built_in:
-        _require_same_problem(Sweep(problem, coarse, None, results.attrs["plan"]), config, results)
+        _require_same_problem(Sweep(problem, config, None, results.attrs["plan"]), results)
 
     fit = fit_transition(results, along)
-    others = {name: axis for name, axis in coarse.grid.items() if name != along}
+    # The results may be a selection.
+    others = {
+        name: [problem.parameters[name].check(name, value) for value in results[name].values]
+        for name in config.grid
+        if name != along
+    }
     windows = [_window(fit.sel(line), results[along].values) for line in Config("", others, {}, 1, 0).cells()]
     values = [value for window in windows for value in axis_values(along, window | {"num": points})]
     trials = int(Parameter(1, low=1, high=MAX_INSTANCES // len(values)).check("trials", trials))
@@ -78,14 +79,12 @@ def refine_transition(
     return refined
 
 
-def _require_same_problem(sweep: Sweep, config: Config, results: "xarray.Dataset") -> None:
+def _require_same_problem(sweep: Sweep, results: "xarray.Dataset") -> None:
     sweep.results.add_dataset(results)
+    name, stored = sweep.config.problem, results.attrs["problem"]
     judged = sweep.problem.checked_by_rerun or json.loads(results.attrs.get("probe", "{}"))
-    change = sweep.changed_behavior(results.attrs, sweep.probe(config))
-    if not judged and config.problem != (name := json.loads(results.attrs["config"])["problem"]):
-        change = f"they are those of {name}"
-    if change:
-        raise InputError(f"{config.problem} did not give these results: {change}")
+    if change := sweep.changed_behavior(results.attrs) or (not judged and name != stored and f"{stored} did"):
+        raise InputError(f"{name} did not give these results: {change}")
 
 
 def _window(fit: "xarray.Dataset", axis: np.ndarray) -> dict[str, Any]:

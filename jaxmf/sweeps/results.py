@@ -66,9 +66,13 @@ class Results(Table):
         self.config = config
 
     def add_dataset(self, dataset: "xarray.Dataset") -> None:
-        """Enter every instance in finished results over the same grid."""
-        axes, cells = ["trial", *self.config.grid], math.prod(self.config.shape)
-        index = (dataset["trial"].values.astype(int)[:, None] * cells + np.arange(cells)).ravel()
+        """Enter every instance in finished results of the same sweep, or in a selection from them."""
+        axes, index = ["trial", *self.config.grid], dataset["trial"].values.astype(int)
+        for name, axis in self.config.grid.items():
+            places = {value: place for place, value in enumerate(axis)}
+            if not set(values := dataset[name].values.tolist()) <= places.keys():
+                raise InputError(f"axis {name} of the results has values that were not swept")
+            index = np.add.outer(index * len(axis), [places[value] for value in values]).ravel()
         measured = {str(name): x.transpose(*axes, ...) for name, x in dataset.items() if "trial" in x.dims}
         self.add(index, {k: x.values.reshape(len(index), *x.shape[len(axes) :]) for k, x in measured.items()})
 

@@ -69,10 +69,10 @@ class Sweep:
             with self._precision(batch):
                 self.chunks += problem.split(batch, self.plan)
         self.results = Results(config)
-        self._probe = None if problem.built_in else self.probe(config)
+        self._probe = None if problem.built_in else self._probed()
         if self.store and headers:
             self.store.read_into(self.results)
-            self._refuse(self.changed_behavior(headers[0], self._probe))
+            self._refuse(self.changed_behavior(headers[0]))
 
     def _headers(self) -> list[Header]:
         """Those of the folder, which must describe this sweep, with as many trials or fewer."""
@@ -103,15 +103,15 @@ class Sweep:
         with self._precision(chunk):
             return columns(self.problem.run(chunk, self.plan), len(chunk), self.config)
 
-    def probe(self, config: Config) -> dict[str, np.ndarray]:
+    def _probed(self) -> dict[str, np.ndarray]:
         """The problem's `probe`, as real vectors."""
         with self._precision():
-            found = {name: np.ravel(values) for name, values in self.problem.probe(config).items()}
+            found = {name: np.ravel(values) for name, values in self.problem.probe(self.config).items()}
         return {name: x.view(x.real.dtype) if x.dtype.kind == "c" else x for name, x in found.items()}
 
-    def changed_behavior(self, header: Header, probe: dict[str, np.ndarray] | None) -> str | None:
+    def changed_behavior(self, header: Header) -> str | None:
         """How a user's problem differs from the one that gave `header` and the instances done, if it does."""
-        if probe is None:
+        if (probe := self._probe) is None:
             return None
         elsewhere = any(header.get(name) != value for name, value in _machine().items())
         then = {name: np.array(values) for name, values in json.loads(header.get("probe", "{}")).items()}

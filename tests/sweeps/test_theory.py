@@ -1,6 +1,7 @@
 """A problem's predictions, lines and probe, which travel with its results."""
 
 import functools
+import sys
 
 import jax
 import numpy as np
@@ -9,6 +10,7 @@ import xarray
 
 import jaxmf
 from jaxmf import InputError, plot
+from jaxmf.io.sweep_config import read_function
 from jaxmf.sweeps import Parameter, Problem
 
 sweep = functools.partial(jaxmf.sweep, progress=False)
@@ -107,3 +109,23 @@ def test_a_theory_that_fails_loses_no_measurement(tmp_path):
     with pytest.warns(UserWarning, match="ZeroDivisionError"):
         sweep(problem, {"x": X}, out=tmp_path)
     assert {"value", "theory_value"} <= set(jaxmf.load(tmp_path))
+
+
+MODEL = """
+from jaxmf import channels, planted, priors
+
+def sparse(rho):
+    return planted.GLM(priors.GaussBernoulli(rho), channels.Gaussian(0.0))
+"""
+
+
+@pytest.mark.slow
+def test_a_planted_model_in_a_file_is_swept_drawn_and_refined(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    (tmp_path / "model.py").write_text(MODEL)
+    name, grid = f"{tmp_path}/model.py:sparse", {"rho": [0.2], "alpha": [0.1, 0.2, 0.5, 0.6, 0.7]}
+    results = sweep(name, grid, {"n": 400}, trials=3)
+    lines = plot.phase_diagram(results).axes[0].lines
+    assert any(abs(line.get_xdata()[0] - 0.3555) < 1e-3 for line in lines)
+    refined = jaxmf.refine(results, "alpha", function=read_function(name), trials=8, progress=False)
+    assert jaxmf.fit_transition(refined, "alpha").position.item() == pytest.approx(0.36, abs=0.05)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jaxmf.cli.common import Json, finish
+from jaxmf.cli.common import Json, as_cell, finish
 
 
 def command(
@@ -40,7 +40,10 @@ def command(
     report = {"status": "finished" if found else "no transition", "results": str(folder / REFINED)}
     report |= {name: table.to_dict("records") for name, table in tables.items()}  # type: ignore[misc]
     text = [
-        f"{name.replace('_', ' ')}, 95% intervals:\n{table.to_string(index=False)}"
+        f"{name.replace('_', ' ')}, 95% intervals:\n"
+        + table.rename(columns=as_cell)
+        .map(lambda x: as_cell(x) if isinstance(x, str) else x)
+        .to_string(index=False)
         for name, table in tables.items()
     ]
     finish(report, "\n\n".join(text), as_json, 0 if found else 1)
