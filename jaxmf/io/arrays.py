@@ -1,7 +1,5 @@
 """Matrices and vectors from NumPy, MATLAB and text files."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,19 +8,9 @@ import numpy as np
 
 from jaxmf.errors import InputError
 from jaxmf.io.text import FilePath, format_suffix
+from jaxmf.io.tokens import UNMENTIONED
 
 TEXT = (".csv", ".tsv", ".txt", ".dat")
-# NumPy reserves what a header claims, but touches only what the file then holds.
-_DAMAGE = (
-    OSError,
-    ValueError,
-    EOFError,
-    KeyError,
-    MemoryError,
-    OverflowError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 def read_array(
@@ -65,12 +53,16 @@ def read_array(
     if suffix not in (".npy", ".npz", ".mat"):
         raise InputError(f"the name must end in .npy, .npz, .mat or {', '.join(TEXT)}", file)
     try:
-        return _read_matlab(file, picked, names) if suffix == ".mat" else _read_numpy(file, picked, names)
+        found = (_read_matlab if suffix == ".mat" else _read_numpy)(file, picked, names)
     except InputError:
         raise
-    except _DAMAGE as error:
+    # NumPy, SciPy and zipfile have a dozen ways to fail on a damaged file.
+    except Exception as error:
         cause = getattr(error, "strerror", None)
         raise InputError(cause or f"not a {suffix} file of numbers, or damaged", file) from None
+    if hasattr(found, "nnz") and max(found.shape) > 10 * (UNMENTIONED + found.nnz):
+        raise InputError(f"the shape {found.shape} is out of all proportion to {found.nnz} entries", file)
+    return found
 
 
 def _read_numpy(file: Path, picked: str | None, names: Sequence[str]) -> Any:
@@ -89,15 +81,13 @@ def _read_numpy(file: Path, picked: str | None, names: Sequence[str]) -> Any:
 
 
 def _read_matlab(file: Path, picked: str | None, names: Sequence[str]) -> Any:
-    from scipy.io.matlab import MatReadError, loadmat
+    from scipy.io.matlab import loadmat
 
     try:
         with file.open("rb") as stream:
             content = loadmat(stream, spmatrix=False)
     except NotImplementedError:
         raise InputError("MATLAB's -v7.3 format is not read; save the file with -v7", file) from None
-    except (MatReadError, TypeError, IndexError) as error:
-        raise ValueError from error
     return _pick({name: value for name, value in content.items() if name[:2] != "__"}, picked, names, file)
 
 

@@ -13,7 +13,7 @@ from jaxmf.io.sheet import NUMBER, SAMPLE, Layout, Sheet, separator_of, whole_nu
 from jaxmf.io.text import TOP_ROWS, FilePath, line_of
 
 # A comment after an edge, and the attributes that networkx writes there.
-_TRAILER = re.compile(r"[ \t]#[ \t].*|[ \t]\{.*\}[ \t]*$", re.M)
+_TRAILER = re.compile(r"[ \t]#[ \t].*|[ \t]\{(?=['\"}]).*+", re.M)
 _DATA, _HASHTAG = re.compile(r"^[ \t]*[^#%\s]", re.M), re.compile(r"^[ \t]*#[^\s#]", re.M)
 _ARROW, _DASH = re.compile(r" ?(?:<?[-=]{1,2}>|[→↔]) *"), re.compile(r" (?:--?|[–—]) +(?=\S)")
 # The headings of an edge's ends.
@@ -37,8 +37,8 @@ def read_edge_list(
         text = _TRAILER.sub("", text)
     text, layout, directed = _without_arrows(text, layout)
     sheet = Sheet(text, path, layout)
-    top = sheet.top()
-    cells = sheet.cells()[:, sheet.margin :]
+    top = sheet.top(cells := sheet.cells())
+    cells = cells[:, sheet.margin :]
     if not columns and (matrix := read_adjacency(sheet, top, cells)):
         return matrix if weight else matrix._replace(weights=None)
 

@@ -1,18 +1,20 @@
 """Delimited text, split into cells by pandas: what tables of numbers and edge lists have in common."""
 
 import contextlib
+import csv
 import io
 import re
+import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jaxmf.errors import InputError
-from jaxmf.io.text import FilePath
+from jaxmf.io.text import TOP_ROWS, FilePath
 
-NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.I)
+NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|[.,]\d++)(e[-+]?\d+)?", re.I)
 # What spreadsheets, R and pandas write in place of a number.
 MISSING = re.compile(r"[-+]?(nan|n/?a|null|none|inf|infinity)|#(N/A|[A-Z/0]+[!?])", re.I)
 # Comments, the fence around a pasted table, and the line that tells Excel the separator.
@@ -52,39 +54,43 @@ class Sheet:
         """An error to raise about a row."""
         return InputError(cause, self.path, self.numbers[min(row, len(self.numbers) - 1)])
 
-    def frame(self, start: int = 0, count: int | None = None, **options: Any) -> pd.DataFrame:
-        """Rows from `start` on, as wide as the widest. The options are those of `pandas.read_csv`."""
+    def cells(self, start: int = 0) -> np.ndarray:
+        """The rows from `start` on, as a matrix of strings that is as wide as the widest."""
         lines, spaced = self.lines[start:], self.separator == " "
-        seen = lines[:count]
-        widths = [len(line.split()) if spaced else line.count(self.separator) + 1 for line in seen]
+        widths = [len(line.split()) if spaced else line.count(self.separator) + 1 for line in lines]
         if max(widths) * len(widths) > 10 * sum(widths) + 10**5:
             raise self.error("this row is far longer than the others", start + np.argmax(widths))
         try:
-            return pd.read_csv(
-                io.BytesIO("\n".join(lines[: count and 2 * count]).encode()),
-                sep=r"\s+" if spaced else self.separator,
-                names=range(max(widths)),
-                index_col=False,
-                nrows=count,
-                skipinitialspace=True,
-                keep_default_na=False,
-                low_memory=False,
-                **options,
-            )
+            with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+                return pd.read_csv(
+                    io.BytesIO("\n".join(lines).encode()),
+                    sep=r"\s+" if spaced else self.separator,
+                    names=range(max(widths)),
+                    index_col=False,
+                    skipinitialspace=True,
+                    dtype=object,
+                    na_filter=False,
+                ).to_numpy()
         except (pd.errors.ParserError, pd.errors.ParserWarning):
             row = next((row for row, line in enumerate(lines) if line.count('"') % 2), 0)
             raise self.error("a quotation mark is not closed on its line", start + row) from None
 
-    def cells(self, start: int = 0, count: int | None = None) -> np.ndarray:
-        """`frame` as a matrix of strings."""
-        return self.frame(start, count, dtype=object, na_filter=False).to_numpy()
-
-    def top(self) -> list[list[str]]:
+    def top(self, cells: np.ndarray | None = None) -> list[list[str]]:
         """The first rows, without the empty `margin`, spaces around cells, or empty cells at their ends."""
-        rows = [[cell.strip() for cell in row] for row in self.cells(0, SAMPLE).tolist()]
-        filled = [[k for k, cell in enumerate(row) if cell] or [len(row) - 1] for row in rows]
-        self.margin = min(places[0] for places in filled)
-        return [row[self.margin : places[-1] + 1] for row, places in zip(rows, filled, strict=True)]
+        # pandas has a cost per column, which would outweigh all else on a wide matrix.
+        count = min(SAMPLE, 2 * TOP_ROWS + 10**5 // len(self.lines[-1]))
+        spaced = self.separator == " "
+        lines = (line.replace("\t", " ").strip() if spaced else line for line in self.lines[:count])
+        split = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        try:
+            rows = [list(map(str.strip, row)) or [""] for row in (split if cells is None else cells[:SAMPLE])]
+        except csv.Error as error:
+            raise self.error(f"not a table: {error}", split.line_num - 1) from None
+        for row in rows:
+            while len(row) > 1 and not row[-1]:
+                row.pop()
+        self.margin = min(next((k for k, cell in enumerate(row) if cell), 0) for row in rows)
+        return [row[self.margin :] for row in rows]
 
     def floats(self, cells: np.ndarray, start: int, first_column: int) -> np.ndarray:
         """A block of `cells`, whose corner is at this row and column, as finite numbers."""

@@ -1,5 +1,6 @@
 """A table of numbers as a spreadsheet, NumPy, pandas, R or MATLAB writes it."""
 
+import contextlib
 import itertools
 import re
 
@@ -10,6 +11,7 @@ from jaxmf.io.text import FilePath, read_text
 
 _STARTS_A_NUMBER = re.compile(r"\(?[-+−]?[.,]?\d(?!.*(\s[^\W\d]{2}|[^\W\dij]{2}))|(true|false)$", re.I)
 _INDEX_NAME = re.compile(r"(.*[ _.])?id|index|idx|row|sample|name|unnamed: \d+|\.\.\.1|", re.I)
+_TOTALS = re.compile(r'[\W_]*((grand )?total|sum)"?[,;|\s]', re.I)
 _REMARKS = re.compile(r"(remark|note|comment)s?", re.I)
 # Fewer whole numbers than this may be in order by chance.
 LEAST_LABELS = 5
@@ -29,19 +31,22 @@ def read_table(path: FilePath, layout: Layout, rows: int | None = None) -> np.nd
     heading = next((row for row in reversed(top[:start]) if len(row) >= max(width - 1, 1)), [])
     first = sheet.margin + _index_columns(sheet, heading, body, start)
 
-    frame = sheet.frame(start, na_values=[""])
-    end = max(np.flatnonzero(frame.notna().any().to_numpy()).max(initial=0) + 1, first + 1)
-    if len(heading) >= width > 1:
-        end = max(end, sheet.margin + len(heading))
-        end -= bool(_REMARKS.fullmatch(heading[-1]))
-    if first > sheet.margin and re.fullmatch(r"(grand )?total|sum", str(frame.iat[-1, sheet.margin]), re.I):
+    end = max(sheet.margin + max(width, len(heading) * (width > 1)), first + 1)
+    if first > sheet.margin and _TOTALS.match(sheet.lines[-1]):
         raise sheet.error("this row of totals is no measurement; remove it", len(sheet.lines))
-    if layout.decimal != "," and all(kind.kind in "biuf" for kind in frame.dtypes.iloc[first:end]):
-        values = frame.iloc[:, first:end].to_numpy(float, copy=True)
-        if values.shape[1] == end - first and np.isfinite(values).all():
-            return values
-    cells = np.pad(sheet.cells(start), ((0, 0), (0, max(end - frame.shape[1], 0))), constant_values="")
-    return sheet.floats(cells[:, first:end], start, first)
+    # NumPy's reader is the fastest on a plain table; whatever it refuses is read, or explained, below.
+    with contextlib.suppress(ValueError):
+        delimiter, names = sheet.separator.strip(" ") or None, dict.fromkeys(range(first), len)
+        plain = np.loadtxt(sheet.lines[start:], float, None, delimiter, names, ndmin=2, quotechar='"')
+        if layout.decimal != "," and plain.shape[1] == end and np.isfinite(plain).all():
+            return plain[:, first:]
+    cells = sheet.cells(start)
+    cells = np.pad(cells, ((0, 0), (0, max(end - cells.shape[1], 0))), constant_values="")
+    end += sum(
+        1 for _ in itertools.dropwhile(lambda column: not "".join(column).strip(), cells.T[: end - 1 : -1])
+    )
+    remarks = len(heading) > 1 and end - first > 1 and bool(_REMARKS.fullmatch(heading[-1]))
+    return sheet.floats(cells[:, first : end - remarks], start, first)
 
 
 def _is_number(cell: str) -> bool:
@@ -84,7 +89,7 @@ def _first_row(sheet: Sheet, top: list[list[str]], rows: int | None) -> int:
     if header or labels is None:
         return start + bool(header and not start)
     counted = np.array_equal(labels, np.arange(len(labels)))
-    pointed = all("." in cell or "e" in cell for other in below for cell in other[cornered:])
+    pointed = all("." in cell or "e" in cell for other in below for cell in other[cornered:100])
     if rows is not None and len(sheet.lines) - start - rows in (0, 1):
         return len(sheet.lines) - rows
     ordered = (np.diff(labels) > 0).all()

@@ -36,6 +36,7 @@ def test_a_table_reads_the_same_however_it_was_saved(text, tmp_path):
         ("", "no numbers"),
         ("a,b\n", "no row"),
         ("1.0,2,3\n4,5\n", "line 2: cell 3 is empty"),
+        ("1.5,2\n" * 300 + "1,2,3\n", "line 1: cell 3 is empty"),
         ("1.0,2,3\n4,,6\n", "line 2: cell 2"),
         ("NA,2,3\n4,5,6\n", "line 1: cell 1"),
         (",2.5,3\n4,5,6\n", "line 1: cell 1"),
@@ -112,6 +113,9 @@ def test_binary_formats(tmp_path, monkeypatch):
     for found in read_array("F.npy"), read_array("both.npz", ["A"]), read_array("both.mat:K").toarray():
         np.testing.assert_array_equal(found, MATRIX)
     np.testing.assert_array_equal(read_array("sparse.npz").toarray(), MATRIX)
+    scipy.sparse.save_npz("huge.npz", scipy.sparse.coo_array(([1.0], ([0], [0])), shape=(10**9, 10**9)))
+    with pytest.raises(InputError, match="out of all proportion"):
+        read_array("huge.npz")
     with pytest.raises(InputError, match=r"holds K, y; pick one as both\.mat:NAME"):
         read_array("both.mat", ["F"])
 
