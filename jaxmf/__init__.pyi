@@ -11,7 +11,6 @@ from . import sparse as sparse
 from . import theory as theory
 from .dense.amp import amp as amp
 from .dense.free_entropy import free_entropy as free_entropy
-from .dense.l1 import l1 as l1
 from .dense.low_rank import low_rank_amp as low_rank_amp
 from .dense.tap import tap as tap
 from .dense.vamp import vamp as vamp
@@ -25,6 +24,7 @@ from .problems.cut.solver import low_energy_state as low_energy_state
 from .problems.cut.solver import maxcut as maxcut
 from .problems.inference.solver import infer as infer
 from .problems.k_sat.solver import solve_sat as solve_sat
+from .problems.lasso import l1 as l1
 from .problems.perceptron.solver import learn_patterns as learn_patterns
 from .problems.recovery import recover as recover
 from .problems.steiner.solver import steiner_tree as steiner_tree

@@ -1,19 +1,25 @@
-"""Basis pursuit and the lasso: the convex baseline."""
+"""Basis pursuit and the lasso, min ‖x‖₁ + ‖y − F x‖² / (2 penalty), by a primal–dual method.
 
-from collections.abc import Callable
+    g′ = g + (y − F (2 x − x_old) − penalty g) / (τ energies + penalty)        x′ = shrink(x + τ Fᴴ g′, τ)
+
+It is Algorithm 1 of Chambolle and Pock (2011), with a dual step of 1 / (τ energies) for a diagonal
+`energies` > ¾ F Fᴴ. With `energies` = F Fᴴ it is ADMM, whose speed does not depend on the condition number.
+Step sizes take discrete values, so they have no derivative that a run cut short would miss.
+"""
+
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Inexact, Int
+from jaxtyping import Array, Float, Inexact, Int
 
 from jaxmf.dense.linear_stage import IMPLICIT_ENTRIES, can_decompose
-from jaxmf.dense.measurements import NOISE_ULPS, Estimate, run_solver
+from jaxmf.dense.measurements import NOISE_ULPS, Estimate, as_columns, run_solver
 from jaxmf.numerics.arrays import abs2, as_float, average, cast, in_every_lane, inner
-from jaxmf.numerics.constraints import NONNEGATIVE
 from jaxmf.numerics.lanczos import top_eigenpair
 from jaxmf.operators import Decomposed, Dense, Operator
-from jaxmf.solve import Adjoint, Iteration, Status, solve
+from jaxmf.solve import Iteration, Status, solve
 
 # The step size is rebalanced after this many steps, and then at intervals that grow by a fraction of the run.
 INTERVAL = 10
@@ -37,31 +43,40 @@ class L1State(NamedTuple):
 
 
 class L1(Iteration[L1State]):
-    """The primal–dual method for min ‖x‖₁ + ‖y − F x‖² / (2 penalty), given a diagonal `energies` > ¾ F Fᴴ.
-
-    g′ = (τ energies g + y − F (2 x − x_old)) / (τ energies + penalty)         x′ = shrink(x + τ Fᴴ g′, τ)
-
-    With `energies` = F Fᴴ this is ADMM, whose speed does not depend on the condition number of F.
-    """
+    """The iteration. `rotated` tells whether `energies` is F Fᴴ itself, and is None if it cannot be."""
 
     F: Operator
     y: Inexact[Array, " m"]
     penalty: Float[Array, ""]
     energies: Float[Array, "*#m"]
+    rotated: Array | None
 
     def init(self) -> L1State:
         # Half the size of an entry, if x were spread evenly over the directions that F sees.
-        tau = jax.lax.stop_gradient(jnp.sqrt(average(abs2(self.y)) / average(self.energies)) / 2)
+        tau = _rounded_up(jnp.sqrt(average(abs2(self.y))) / jnp.sqrt(average(self.energies)) / 2)
         x, z = jnp.zeros(self.F.shape[1], self.y.dtype), jnp.zeros_like(self.y)
         return L1State(x, z, z, z, jnp.where(tau == 0, 1, tau), (x, z), jnp.int32(0), jnp.int32(INTERVAL))
 
     def step(self, state: L1State) -> L1State:
         tau = jax.lax.stop_gradient(state.tau)
-        inertia = tau * self.energies
-        g = (inertia * state.g + self.y - state.ahead) / (inertia + self.penalty)
+        g = state.g + self._divide(self.y - state.ahead - self.penalty * state.g, tau)
         mean = _shrink(state.mean + tau * self.F.rmv(g), tau)
         image = self.F.mv(mean)
         return L1State(mean, image, 2 * image - state.image, g, *jax.lax.stop_gradient(state[4:]))
+
+    def _divide(self, gap: Array, tau: Array) -> Array:
+        """gap / (τ energies + penalty). A change in a rotated F moves F Fᴴ off the diagonal."""
+        diagonal = tau * self.energies + self.penalty
+        if (rotated := self.rotated) is None:
+            return gap / diagonal
+
+        def product(g: Array) -> Array:
+            return tau * jnp.where(rotated, self.F.mv(self.F.rmv(g)), self.energies * g) + self.penalty * g
+
+        def inverse(_: Any, gap: Array) -> Array:
+            return gap / diagonal
+
+        return jax.lax.custom_linear_solve(product, gap, inverse, inverse)
 
     def _lengths(self, x: Array, g: Array) -> tuple[Array, Array]:
         return jnp.sqrt(inner(x, x)), jnp.sqrt(inner(g, self.energies * g))
@@ -95,67 +110,66 @@ def _shrink(x: Array, threshold: Array) -> Array:
     )
 
 
-def l1(
-    F: Any,
-    y: ArrayLike,
-    penalty: ArrayLike = 0.0,
-    *,
-    max_steps: int = 5000,
-    tol: float = 1e-6,
-    adjoint: Adjoint = "implicit",
-    record: Callable[[L1State], Any] | None = None,
-) -> Estimate:
-    """Minimize ‖y − F x‖² / 2 + penalty · ‖x‖₁; without a penalty, minimize ‖x‖₁ subject to F x = y.
-
-    The result is a point, so its `var` is zero and it has no prior or channel. x is complex if F or y is. If
-    no x satisfies F x = y, the status says so. The other arguments are `amp`'s.
-    """
-    NONNEGATIVE.check("penalty", penalty)
-    return run_solver(
-        _l1, F, y, as_float(penalty), max_steps=max_steps, tol=tol, adjoint=adjoint, record=record
-    )
+def _rounded_up(x: Array) -> Array:
+    return jnp.exp2(jnp.ceil(16 * jnp.log2(jax.lax.stop_gradient(x))) / 16)
 
 
-def _l1(F: Operator, y: Array, penalty: Array, **options: Any) -> Estimate:
+def l1(F: Any, y: Any, penalty: Any = 0.0, *, max_steps: Any, tol: Any = 1e-6, **options: Any) -> Estimate:
+    """`jaxmf.l1` by this iteration, which works on any operator and under any transformation."""
+    return run_solver(_l1, F, y, as_float(penalty), max_steps=max_steps, tol=tol, **options)
+
+
+def _l1(F: Operator, y: Array, penalties: Array, **options: Any) -> Estimate:
+    """The minimizer for one penalty, or a column for each of several, with the options of `solve`."""
     y = y.astype(jnp.result_type(y, jax.eval_shape(lambda: F.rmv(y)).dtype))
-    rotated, target, energies = cast(_precondition(F, y), y.dtype)
-    run, history = solve(
-        L1(rotated, target, cast(penalty, y.dtype), jax.lax.stop_gradient(energies)), **options
-    )
-    mean, misfit = run.state.mean, y - F.mv(run.state.mean)
+    turned, target, energies, rotated = cast(_precondition(F, y), y.dtype)
     slack = 1e3 * jnp.maximum(options["tol"], jnp.finfo(y.dtype).eps)
-    violated = (penalty == 0) & (inner(misfit, misfit) > slack**2 * inner(y, y))
-    run = run._replace(
-        status=jnp.where(violated & (run.status == Status.CONVERGED), Status.CONTRADICTION, run.status)
-    )
-    return Estimate(
-        mean=mean, var=jnp.zeros_like(mean.real), prior=None, channel=None, history=history, **run.outcome()
-    )
+
+    def one(penalty: Array) -> Estimate:
+        run, history = solve(L1(turned, target, penalty, jax.lax.stop_gradient(energies), rotated), **options)
+        mean, misfit = run.state.mean, y - F.mv(run.state.mean)
+        violated = (run.status == Status.CONVERGED) & (inner(misfit, misfit) > slack**2 * inner(y, y))
+        run = run._replace(status=jnp.where(violated & (penalty == 0), Status.CONTRADICTION, run.status))
+        return Estimate(
+            mean=mean,
+            var=jnp.zeros_like(mean.real),
+            prior=None,
+            channel=None,
+            history=history,
+            **run.outcome(),
+        )
+
+    penalties = cast(penalties, y.dtype)
+    return as_columns(eqx.filter_vmap(one)(penalties)) if penalties.ndim else one(penalties)
 
 
-def _precondition(F: Operator, y: Array) -> tuple[Operator, Array, Array]:
-    """The same problem, rotated if that pays, and a diagonal bound on its F Fᴴ."""
+def _precondition(F: Operator, y: Array) -> tuple[Operator, Array, Array, Any]:
+    """The same problem, rotated if that pays, a diagonal bound on its F Fᴴ, and `L1.rotated`."""
     if F.orthonormal_rows:
-        return F, y, jnp.ones(())
+        return F, y, jnp.ones(()), None
 
-    def rotate(F: Decomposed) -> tuple[Operator, Array, Array]:
+    def rotate(F: Decomposed) -> tuple[Operator, Array, Array, Any]:
         seen = F.energies > 0
         energies = jnp.where(seen, F.energies, jnp.where(seen.any(), F.energies.max(), 1))
-        return F.rotated, jnp.where(seen, F.rotate(y), 0), energies
+        return F.rotated, jnp.where(seen, F.rotate(y), 0), energies, jnp.array(True)
 
     if isinstance(F, Decomposed):
         return rotate(F)
     (m, n), fixed, dense = F.shape, jax.lax.stop_gradient(F), isinstance(F, Dense)
     if (m > n and can_decompose(F)) if dense else m * n <= IMPLICIT_ENTRIES:
         return rotate(Decomposed(F))
-    top = BOUND * top_eigenpair(lambda r: fixed.mv(fixed.rmv(r)), m, y.dtype, LANCZOS_STEPS)[0]
-    top = jnp.where(top == 0, 1, top)
+    unit = average(fixed.mv_var(jnp.ones((), y.real.dtype)))
+    unit = jnp.where(unit == 0, 1, unit)
+    top = top_eigenpair(lambda r: fixed.mv(fixed.rmv(r)) / unit, m, y.dtype, LANCZOS_STEPS)[0]
+    top = _rounded_up(BOUND * jnp.where(top == 0, 1, top) * unit)
     if not (dense and can_decompose(F)):
-        return F, y, top
+        return F, y, top, None
     # Rotating an iid matrix, whose spectrum ends at this edge, saves fewer steps than it costs.
-    edge = (1 + (m / n) ** 0.5) ** 2 * average(fixed.mv_var(jnp.ones_like(top)))
+    edge = (1 + (m / n) ** 0.5) ** 2 * unit
     is_iid = in_every_lane(~(top > 1.4 * BOUND * edge))
     # Without the checkpoint, a gradient fills matrices with zeros for the branch that is not taken.
     return jax.lax.cond(
-        is_iid, lambda: (F, y, jnp.full(m, top)), jax.checkpoint(lambda: rotate(Decomposed(F)))
+        is_iid,
+        lambda: (F, y, jnp.full(m, top), jnp.array(False)),
+        jax.checkpoint(lambda: rotate(Decomposed(F))),
     )

@@ -182,7 +182,7 @@ def test_l1_solves_the_linear_program_and_meets_the_lasso_conditions():
         y = matrix @ x
         program = scipy.optimize.linprog(np.ones(120), A_eq=np.hstack([matrix, -matrix]), b_eq=y).x
         np.testing.assert_allclose(jaxmf.l1(matrix, y).mean, program[:60] - program[60:], atol=1e-3)
-        lasso = np.asarray(jaxmf.l1(matrix, y, 0.005).mean)
+        lasso = np.asarray(jaxmf.l1(operators.Dense(matrix), y, 0.005).mean)
         slope = matrix.T @ (y - matrix @ lasso) / 0.005
         assert np.abs(slope).max() < 1.001
         np.testing.assert_allclose(slope[lasso != 0], np.sign(lasso[lasso != 0]), atol=1e-3)
