@@ -7,13 +7,16 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand
 
 from jaxmf.errors import InputError
+
+ARRAYS = (".npy", ".csv", ".mat", ".npz")
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seed of the random choices.")]
@@ -27,6 +30,27 @@ Columns = Annotated[
     tuple[str, str] | None,
     typer.Option(metavar="FROM TO", help="The columns of an edge's ends, by heading or number from 1."),
 ]
+
+
+class ListParser(TyperCommand):
+    """Reads `--option a b c` as the option three times; the parser has no lists of open length."""
+
+    options: tuple[str, ...] = ()
+
+    def is_item(self, word: str) -> bool:
+        """Whether a word goes on with the list of one of the `options`."""
+        raise NotImplementedError
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = None
+        for word in args:
+            if option and self.is_item(word):
+                spread += [word] if spread[-1] == option else [option, word]
+            else:
+                option = name if (name := word.partition("=")[0]) in self.options else None
+                spread.append(word)
+        return super().parse_args(ctx, spread)
 
 
 def note(message: str) -> None:
@@ -49,6 +73,37 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def check_output(out: Path, suffixes: Sequence[str], *inputs: str) -> None:
+    """Refuse, before any work, an output that could not be written or would destroy an input."""
+    if out.suffix.lower() not in suffixes:
+        raise InputError(f"the output's name must end in {', '.join(suffixes)}", out)
+    if not out.parent.is_dir():
+        raise InputError("its folder does not exist", out)
+    files = [Path(name) for given in inputs for name in (given, given.rpartition(":")[0])]
+    if out.exists() and any(file.is_file() and out.samefile(file) for file in files):
+        raise InputError("the output would replace an input", out)
+
+
+def write_estimate(out: Path, result: Any) -> None:
+    """Write a result's mean in one of the formats `ARRAYS`, with its variances where they fit."""
+    import numpy as np
+
+    from jaxmf.files import atomic
+
+    suffix, both = out.suffix.lower(), {"x": result.mean, "var": result.var}
+    with atomic(out) as scratch, scratch.open("wb") as file:
+        if suffix == ".npy":
+            np.save(file, result.mean)
+        elif suffix == ".npz":
+            np.savez(file, **both)
+        elif suffix == ".csv":
+            np.savetxt(file, result.mean, fmt="%.17g", delimiter=",")
+        else:
+            from scipy.io import savemat
+
+            savemat(file, both, oned_as="column")
 
 
 def as_cell(name: object) -> str:

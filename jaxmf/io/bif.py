@@ -131,8 +131,8 @@ def _table(body: str, family: list[list[str]]) -> np.ndarray:
         )
     table = np.where(np.isnan(table), default, table)
     totals = table.sum(-1, keepdims=True)
-    for *row, _ in np.argwhere(~(abs(totals - 1) <= ROUNDING))[:1].tolist():
-        given, total = [names[k] for names, k in zip(family, row, strict=False)], totals[*row, 0]
+    for *place, _ in np.argwhere(~(abs(totals - 1) <= ROUNDING))[:1].tolist():
+        given, total = [names[k] for names, k in zip(family, place, strict=False)], totals[*place, 0]
         fault = "are missing" if np.isnan(total) else f"sum to {total:.3g}"
         raise _Fault(f"the probabilities{f' given {given}' * bool(given)} {fault}", 0)
     return table / totals

@@ -1,5 +1,6 @@
 """Edge lists, as people, spreadsheets, pandas, R and networkx write them."""
 
+import dataclasses
 import re
 from collections.abc import Iterable, Sequence
 
@@ -31,7 +32,7 @@ def read_edge_list(
 ) -> NetworkFile:
     """The network in a table. The arguments are those of `read_network`."""
     if any(mark in text for mark in "#{"):
-        if (first := _DATA.search(text)) and (doubtful := _HASHTAG.search(text, first.start())):
+        if (data := _DATA.search(text)) and (doubtful := _HASHTAG.search(text, data.start())):
             cause = "is this a comment or a name? Put a space after the #, or quote the name"
             raise InputError(cause, path, line_of(doubtful))
         text = _TRAILER.sub("", text)
@@ -88,7 +89,11 @@ def _without_arrows(text: str, layout: Layout) -> tuple[str, Layout, bool]:
                 f"{re.escape(separator)}?(?:{link.pattern}){re.escape(separator)}?", separator, text
             )
             one_way = link is _ARROW and not {"<", "↔"} & set(found[-1][0])
-            return re.sub(r"; *$", "", text, flags=re.M), layout._replace(separator=separator), one_way
+            return (
+                re.sub(r"; *$", "", text, flags=re.M),
+                dataclasses.replace(layout, separator=separator),
+                one_way,
+            )
     return text, layout, False
 
 

@@ -57,5 +57,5 @@ def read_network(
     from jaxmf.io.edge_list import read_edge_list
     from jaxmf.io.sheet import Layout
 
-    names = columns and list(map(str, columns))
+    names = None if columns is None else list(map(str, columns))
     return read_edge_list(text, path, Layout(separator, decimal, header, index), names, weight)

@@ -2,11 +2,11 @@
 
 import contextlib
 import csv
+import dataclasses
 import io
 import re
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,8 @@ _IGNORED = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|%|```|sep=.?$")
 SAMPLE = 200
 
 
-class Layout(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Layout:
     """What a user says of a table. None leaves it to the file, which is refused where it is in doubt."""
 
     separator: str | None = None

@@ -6,21 +6,22 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from jaxmf.cli.clock import Countdown
-from jaxmf.cli.common import Json, Seed, as_cell, finish, note, status_name
+from jaxmf.cli.common import Json, ListParser, Seed, as_cell, finish, note, status_name
 
 
-class Parser(TyperCommand):
-    """Reads `--evidence a=1 b=2` as the option twice; the parser has no lists of open length."""
+class Parser(ListParser):
+    """Reads `--evidence a=1 b=2`."""
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spread: list[str] = []
-        for word in args:
-            goes_on = spread[-2:-1] == ["--evidence"] and "=" in word and not word.startswith("-")
-            spread += ["--evidence", word] if goes_on and not os.path.isfile(word) else [word]
-        return super().parse_args(ctx, spread)
+    options = ("--evidence",)
+
+    def is_item(self, word: str) -> bool:
+        return _is_pair(word) and not word.startswith("-")
+
+
+def _is_pair(word: str) -> bool:
+    return "=" in word and not os.path.isfile(word)
 
 
 def command(
@@ -89,7 +90,7 @@ def _observed(tables: Any, evidence: list[str], sample: int | None) -> dict[Any,
 
     pairs = []
     for given in evidence:
-        if "=" in given and not os.path.isfile(given):
+        if _is_pair(given):
             pairs.append(given)
             continue
         for name, state in read_evidence(given, tables, sample=sample).items():

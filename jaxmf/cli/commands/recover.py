@@ -6,10 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from jaxmf.cli.common import Decimal, Header, Index, Json, Separator, blaming, finish, status_name
+from jaxmf.cli import common
+from jaxmf.cli.common import ARRAYS, Json, blaming, check_output, finish, status_name, write_estimate
 from jaxmf.errors import InputError
-
-OUTPUTS = (".npy", ".csv", ".mat", ".npz")
 
 
 def command(
@@ -21,13 +20,13 @@ def command(
         Path, typer.Option(metavar="X.npy", help="Where x goes. A .npz or .mat file also gets its variances.")
     ],
     max_steps: Annotated[int, typer.Option(min=1, max=10**8, help="The most steps of each attempt.")] = 500,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    header: Header = None,
-    index: Index = None,
-    y_decimal: Decimal = None,
-    y_header: Header = None,
-    y_index: Index = None,
+    separator: common.Separator = None,
+    decimal: common.Decimal = None,
+    header: common.Header = None,
+    index: common.Index = None,
+    y_decimal: common.Decimal = None,
+    y_header: common.Header = None,
+    y_index: common.Index = None,
     as_json: Json = False,
 ) -> None:
     """Recover a sparse signal x from y = F x + noise, with nothing to tune.
@@ -38,7 +37,7 @@ def command(
 
     from jaxmf.io.arrays import read_array
 
-    _check_output(out, matrix, measurements)
+    check_output(out, ARRAYS, matrix, measurements)
     F = read_array(
         matrix, ("F", "A", "Phi"), separator=separator, decimal=decimal, header=header, index=index
     )
@@ -48,7 +47,7 @@ def command(
     except InputError as error:
         raise InputError(re.sub(r" --(no-)?(?=decimal|header|index)", r" --\1y-", str(error))) from None
     result = _recover(F, y.toarray() if hasattr(y, "toarray") else y, matrix, measurements, max_steps)
-    _write(out, result)
+    write_estimate(out, result)
     converged = bool(np.all(result.converged))
     report = {
         "status": status_name(np.max(result.status)),
@@ -68,16 +67,6 @@ def command(
     finish(report, summary, as_json, code=0 if converged else 1)
 
 
-def _check_output(out: Path, *inputs: str) -> None:
-    if out.suffix.lower() not in OUTPUTS:
-        raise InputError(f"the output's name must end in {', '.join(OUTPUTS)}", out)
-    if not out.parent.is_dir():
-        raise InputError("its folder does not exist", out)
-    files = [Path(name) for given in inputs for name in (given, given.rpartition(":")[0])]
-    if out.exists() and any(file.is_file() and out.samefile(file) for file in files):
-        raise InputError("the output would replace an input", out)
-
-
 def _recover(F: Any, y: Any, matrix: str, measurements: str, max_steps: int) -> Any:
     """`recover`, with each fault of the input laid at the right file."""
     import jax
@@ -92,22 +81,3 @@ def _recover(F: Any, y: Any, matrix: str, measurements: str, max_steps: int) -> 
         is_vector = y.ndim == 2 and 1 in y.shape and y.size == design.shape[0]
         with blaming(measurements):
             return recover_from(design, y.ravel() if is_vector else y, max_steps)
-
-
-def _write(out: Path, result: Any) -> None:
-    import numpy as np
-
-    from jaxmf.files import atomic
-
-    suffix, both = out.suffix.lower(), {"x": result.mean, "var": result.var}
-    with atomic(out) as scratch, scratch.open("wb") as file:
-        if suffix == ".npy":
-            np.save(file, result.mean)
-        elif suffix == ".npz":
-            np.savez(file, **both)
-        elif suffix == ".csv":
-            np.savetxt(file, result.mean, fmt="%.17g", delimiter=",")
-        else:
-            from scipy.io import savemat
-
-            savemat(file, both, oned_as="column")

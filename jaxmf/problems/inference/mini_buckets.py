@@ -71,7 +71,7 @@ class MiniBuckets:
         if len(parts) > 1:
             shared = set.intersection(*(scope for scope, _ in groups))
             marginals = [marginal_of(part, shared, np.maximum) for part in parts]
-            mean = sum(marginal.ravel() for marginal in marginals) / len(parts)
+            mean = np.mean([marginal.ravel() for marginal in marginals], 0)
             for (_, values), marginal in zip(parts, marginals, strict=True):
                 values += mean.reshape(marginal.shape) - np.maximum(marginal, -1e300)
         return parts
