@@ -12,7 +12,16 @@ from jaxmf.numerics.keys import fast_key
 
 
 def grid(rows: int, columns: int, periodic: bool = False) -> Int[np.ndarray, "m 2"]:
-    """The edges of a square lattice whose site (r, c) is r × columns + c; the horizontal ones come first."""
+    """The edges of a square lattice whose site (r, c) is r × columns + c; the horizontal ones come first.
+
+    Args:
+        rows: The number of rows.
+        columns: The number of columns.
+        periodic: Whether opposite sides are joined.
+
+    Returns:
+        A row per edge.
+    """
     if min(rows, columns) < (least := 3 if periodic else 1):
         raise InputError(f"each side of this grid must be at least {least}, got {rows} × {columns}")
     sites = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns)
@@ -28,7 +37,15 @@ def random_factors(
 ) -> Int[Array, "m arity"]:
     """m independent factors, each on `arity` distinct variables out of n.
 
-    Rows from `count` on are padding, so that graphs of different densities share one shape.
+    Args:
+        key: The source of randomness.
+        n: The number of variables.
+        m: The number of factors.
+        arity: The variables of each factor.
+        count: Rows from this one on are padding, so that graphs of different densities share one shape.
+
+    Returns:
+        A row of variables per factor.
     """
     if not 1 <= arity <= n or m < 0:
         raise InputError(f"cannot draw {m} factors of {arity} distinct variables out of {n}")
@@ -44,7 +61,16 @@ def random_factors(
 
 
 def erdos_renyi(key: PRNGKeyArray, n: int, degree: float) -> Int[Array, "m 2"]:
-    """n × degree / 2 independent edges. There are no loops; about degree²/4 edges repeat another."""
+    """n × degree / 2 independent edges. There are no loops; about degree²/4 edges repeat another.
+
+    Args:
+        key: The source of randomness.
+        n: The number of variables.
+        degree: The mean degree.
+
+    Returns:
+        A row per edge.
+    """
     return random_factors(key, n, round(n * degree / 2), 2)
 
 
@@ -54,6 +80,15 @@ def random_regular(key: PRNGKeyArray, n: int, degree: int, arity: int = 2) -> In
 
     Half-edges are matched at random; then each one that makes a loop or a double edge changes places with
     a random other, until none is left.
+
+    Args:
+        key: The source of randomness.
+        n: The number of variables.
+        degree: The factors of each variable.
+        arity: The variables of each factor.
+
+    Returns:
+        A row of variables per factor.
     """
     stubs = n * degree
     if degree < 1 or arity < 2 or stubs % arity:

@@ -128,6 +128,9 @@ def leave_one_out(combine: Callable[[Any, Any], Any], values: Any, identity: Any
         combine: An associative operation.
         values: An array, or a pytree of arrays, with the slots along the first axis.
         identity: The neutral element of `combine`, as a pytree of scalars.
+
+    Returns:
+        The combinations, in the shape of `values`.
     """
     k = len(jax.tree.leaves(values)[0])
     neutral = jax.tree.map(lambda leaf, value: jnp.full_like(leaf[0], value), values, identity)

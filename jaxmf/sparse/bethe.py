@@ -1,4 +1,7 @@
-"""What follows from a set of messages: marginals, the Bethe log Z and the weight of a configuration."""
+"""What follows from a set of messages: marginals, the Bethe log Z and the weight of a configuration.
+
+The fixed points of BP are the stationary points of that log Z (Yedidia, Freeman and Weiss 2005).
+"""
 
 import jax
 import jax.numpy as jnp

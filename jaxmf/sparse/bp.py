@@ -1,4 +1,10 @@
-"""Belief propagation: sum-product and max-product on any factor graph."""
+"""Belief propagation on any factor graph (Pearl 1988; Kschischang, Frey and Loeliger 2001). In logarithms,
+
+    totalᵢ(x) = fieldᵢ(x) + Σₐ messageₐᵢ(x)        cavityᵢₐ = totalᵢ − messageₐᵢ
+    messageₐᵢ(xᵢ) = log Σ fₐ(x) exp Σ_{j ≠ i} cavityⱼₐ(xⱼ)
+
+where the sum runs over the factor's other variables. Max-product takes the greatest term instead.
+"""
 
 import functools
 from collections.abc import Callable
@@ -123,6 +129,9 @@ def bp(
         init: A warm start, such as an earlier result's `messages`.
         adjoint: How gradients are taken; see `jaxmf.solve.solve`.
         record: A function of the marginals after each step; its values are stacked in `history`.
+
+    Returns:
+        The marginals, the Bethe log Z, the likeliest states and the messages.
     """
     if not isinstance(graph, FactorGraph):
         raise InputError(f"expected a graph from ising, potts or factor_graph, got {type(graph).__name__}")

@@ -1,4 +1,7 @@
-"""Weiss's mean field: the product distribution closest to a factor graph's."""
+"""Weiss's mean field (1907): the product distribution b closest to a factor graph's. It maximizes
+
+Σᵢ E_b (fieldᵢ − log bᵢ) + Σₐ E_b log fₐ ≤ log Z
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +21,13 @@ from jaxmf.solve import Adjoint, Iteration, Solution, Status, blend, solve
 
 
 class MeanField(Solution):
-    """Each variable's distribution, and the lower bound on log Z that they give."""
+    """The result of `weiss`.
+
+    Attributes:
+        marginals: Each variable's distribution.
+        log_z: The lower bound on log Z that they give.
+        history: What `record` returned at each step.
+    """
 
     marginals: Float[Array, "n q"]
     log_z: Float[Array, ""]
@@ -79,6 +88,9 @@ def weiss(
         init: The starting marginals, of shape (n, q); by default, the field alone decides it.
         adjoint: How gradients are taken; see `jaxmf.solve.solve`.
         record: A function of the marginals after each step; its values are stacked in `history`.
+
+    Returns:
+        The marginals and their bound on log Z.
     """
     require_damping(damping)
     start = None if init is None else as_float(init)

@@ -34,6 +34,9 @@ def ising(
         h: One field, or one per spin. ±∞ fixes the spin.
         n: The number of spins, if `h` does not show it; by default, the greatest index plus one.
         padded: Whether an edge (n, n) may stand for no edge.
+
+    Returns:
+        The graph, for `bp`, `weiss` and `infer`.
     """
     h = _array(h)
     n = _count(edges, h, n)
@@ -53,7 +56,19 @@ def potts(
     n: int | None = None,
     padded: bool = False,
 ) -> FactorGraph:
-    """P(x) ∝ exp(Σ J δ(x, x′) + Σ field[i, xᵢ]), with `field` of shape (n, states). See also `ising`."""
+    """P(x) ∝ exp(Σ J δ(x, x′) + Σ field[i, xᵢ]).
+
+    Args:
+        edges: The pairs of variables, of shape (E, 2).
+        J: One coupling, or one per edge. −∞ is proper coloring, and +∞ equality.
+        states: The number of states of each variable.
+        field: Log-weights that broadcast to (n, states).
+        n: The number of variables, if `field` does not show it; by default, the greatest index plus one.
+        padded: Whether an edge (n, n) may stand for no edge.
+
+    Returns:
+        The graph, for `bp`, `weiss` and `infer`.
+    """
     n = _count(edges, _array(0.0 if field is None or np.ndim(field) < 2 else field), n)
     return factor_graph(n, [(_pairs(edges), Potts(as_float(J)))], states=states, field=field, padded=padded)
 
@@ -76,6 +91,9 @@ def factor_graph(
         field: Log-weights that broadcast to (n, most states), with −∞ to exclude a state.
         padded: Whether the index n may fill a slot. It acts as a variable in state 0, which shortens a
             parity check or a clause; a factor with no other variable is absent.
+
+    Returns:
+        The graph, for `bp`, `weiss` and `infer`. Large constants in tables and fields are in its `offset`.
     """
     if n < 1:
         raise InputError(f"a graph needs at least 1 variable, got {n}")

@@ -5,8 +5,8 @@ An edge no longer sends one field u but a distribution Q(u) over pure states, ea
     Q(u) ∝ Σ Π Qᵢ(uᵢ) Z^x δ(u − û(Σ uᵢ))        Z = 2 cosh(β Σ uᵢ) Π cosh β / cosh β uᵢ        x = y T
     −y F = E log ⟨Z_site^x⟩ − (degree / 2) E log ⟨Z_link^x⟩
 
-and y is where F is greatest (Mézard and Parisi). Each Q is a histogram, so a sum of fields is a product of
-Fourier transforms, and all that follows it is one fixed matrix. No state is sampled or resampled.
+and y is where F is greatest (Mézard and Parisi 2001). Each Q is a histogram, so a sum of fields is a product
+of Fourier transforms, and all that follows it is one fixed matrix. No state is sampled or resampled.
 """
 
 import functools
@@ -36,6 +36,8 @@ class BetheGlass(NamedTuple):
     """Quantities per spin, each with `value` and `error`; an error of zero marks an exact result.
 
     Attributes:
+        free_energy: −T log Z / N.
+        energy: ⟨H⟩ / N.
         y: Parisi's parameter x over the temperature; zero without replica symmetry breaking.
     """
 
@@ -65,6 +67,9 @@ def bethe_glass(
         levels: 0 for the replica-symmetric solution, 1 for one step of breaking.
         size: The number of histograms. The replica-symmetric population has 16 times as many fields.
         steps: The generations measured.
+
+    Returns:
+        The two energies and y. Where F hardly depends on y, the error of y is infinite.
     """
     require_whole("degree", degree, 3, MOST_DEGREE)
     require("levels", levels, lambda k: (k == 0) | (k == 1), "0 or 1")

@@ -4,7 +4,8 @@ For weights ±1, the replica-symmetric entropy at α patterns per weight and mar
 
     s = extr  −q̂ (1 − q) / 2 + E log 2 cosh(z √q̂) + α E log Φ(u),        u = (z √q − κ) / √(1 − q)
 
-and the capacity is where it vanishes (Krauth and Mézard). For real weights it is where q reaches 1 (Gardner).
+and the capacity is where it vanishes (Krauth and Mézard 1989). For real weights it is where q reaches 1
+(Gardner 1988).
 """
 
 from typing import Literal
@@ -24,7 +25,15 @@ _WEIGHTS = norm.pdf(_Z) * (_Z[1] - _Z[0])
 
 
 def perceptron_capacity(margin: float = 0.0, weights: Literal["binary", "spherical"] = "binary") -> float:
-    """The most patterns per weight that can all be stored with w · x / √N above `margin`."""
+    """The most patterns per weight that can all be stored with w · x / √N above `margin`.
+
+    Args:
+        margin: From 0 to 5.
+        weights: `"binary"` for ±1, or `"spherical"` for real weights with |w|² = N.
+
+    Returns:
+        Patterns per weight.
+    """
     require("margin", margin, lambda k: (k >= 0) & (k <= MOST_MARGIN), f"between 0 and {MOST_MARGIN:g}")
     require_choice("weights", weights, ("binary", "spherical"))
     if weights == "spherical":

@@ -1,7 +1,11 @@
 """The replica-symmetric cavity solution of Ising models on random graphs.
 
 H = −Σ Jᵢⱼ sᵢ sⱼ − field Σ sᵢ over the edges, with J = ±1 of mean `bias`: 1 is a ferromagnet, and 0 the
-symmetric spin glass.
+symmetric spin glass. With β = 1 / T, a spin with d other edges sends (Mézard and Parisi 2001)
+
+    u = T atanh(tanh βJ tanh βh)        h = field + u₁ + … + u_d
+
+The messages here are the log-odds 2βu, and the free energy is Bethe's.
 """
 
 import dataclasses
@@ -39,6 +43,10 @@ class CavitySolution(NamedTuple):
     """Quantities per spin, each with `value` and `error`.
 
     Attributes:
+        magnetization: The mean of ⟨s⟩.
+        overlap: The mean of ⟨s⟩².
+        energy: ⟨H⟩ / N.
+        free_energy: −T log Z / N.
         instability: The factor by which a step multiplies a small perturbation's variance. Above 1, replica
             symmetry is broken and the other values are only approximations.
     """
@@ -57,6 +65,15 @@ def bethe_temperature(
 
     With c = degree − 1 onward edges, or c = degree on a Poisson graph, ferromagnetic order sets in at
     c × bias × tanh(1/T) = 1. With `glass`, this is the spin-glass instability instead, c tanh²(1/T) = 1.
+
+    Args:
+        degree: The degree, or with `poisson` its mean.
+        bias: The mean coupling, between −1 and 1.
+        poisson: Whether the degrees are Poisson.
+        glass: Whether to give the spin-glass temperature.
+
+    Returns:
+        The temperature. Arguments broadcast.
     """
     require("degree", degree, lambda degree: degree >= (0 if poisson else 1), f"at least {int(not poisson)}")
     require("bias", bias, lambda bias: np.abs(bias) <= 1, "between −1 and 1")
@@ -87,6 +104,9 @@ def cavity_solution(
         poisson: Whether the degrees are Poisson.
         size: The population's size.
         steps: The generations; the second half is measured.
+
+    Returns:
+        The order parameters, the energies and the instability.
     """
     if not 0 < degree <= MOST_DEGREE or not (poisson or degree == int(degree)):
         raise InputError(

@@ -1,4 +1,11 @@
-"""Density evolution and the thresholds of LDPC ensembles."""
+"""Density evolution and the thresholds of LDPC ensembles (Richardson and Urbanke 2001).
+
+When the zero word is sent, a bit's message v and a check's message u obey, in distribution,
+
+    v = LLR + u₁ + … + u_{l−1}        tanh(u / 2) = tanh(v₁ / 2) ⋯ tanh(v_{r−1} / 2)
+
+where an edge's degrees l and r have the generating functions λ and ρ.
+"""
 
 import math
 from collections.abc import Callable
@@ -27,7 +34,11 @@ POPULATIONS, HALVINGS = 4, 11
 
 
 class Threshold(float):
-    """A noise level. It is a plain number that also has `value` and the standard `error`."""
+    """A noise level. It is a plain number that also has `value` and the standard `error`.
+
+    Attributes:
+        error: Zero for a closed form.
+    """
 
     error: float = 0.0
 
@@ -60,6 +71,9 @@ def ldpc_threshold(
         key: The source of the populations' randomness; by default a fixed one.
         size: The size of each population.
         max_steps: A level fails if errors remain after this many generations.
+
+    Returns:
+        The level, as a number that also has a standard `error`.
     """
     channel = channel_named(channel)
     rate = 1 - node_fractions(check_degrees).sum() / node_fractions(bit_degrees).sum()
@@ -99,7 +113,21 @@ def density_evolution(
     decoder: str = "sum-product",
     size: int = 2**16,
 ) -> Float[Array, " steps"]:
-    """After each step, the probability that a bit's message is wrong; an erasure counts as half."""
+    """After each step, the probability that a bit's message is wrong; an erasure counts as half.
+
+    Args:
+        key: The source of randomness.
+        bit_degrees: A degree, or {degree: fraction of edges}.
+        check_degrees: The same for the checks.
+        channel: `"bec"`, `"bsc"` or `"awgn"`.
+        noise: The channel's probability or standard deviation.
+        steps: The number of flooding steps.
+        decoder: `"sum-product"` or `"min-sum"`.
+        size: The members of the population.
+
+    Returns:
+        An error rate per step.
+    """
     channel, (disorder_key, run_key) = channel_named(channel, noise), jax.random.split(fast_key(key))
     ensemble_at = _ensembles(disorder_key, bit_degrees, check_degrees, check_rule(decoder), channel, size)
     ensemble = ensemble_at(

@@ -1,4 +1,4 @@
-"""Parisi's solution of the Sherrington–Kirkpatrick model, with k steps of replica symmetry breaking.
+"""Parisi's solution (1980) of the Sherrington–Kirkpatrick model, with k steps of replica symmetry breaking.
 
 With overlaps q₀ < … < q_k, and y(q) = y_l on [q_{l−1}, q_l), zero below q₀ and β above q_k,
 
@@ -53,6 +53,9 @@ def sk_parisi(levels: int, temperature: float = 0.0, field: float = 0.0) -> Pari
         levels: Steps of replica symmetry breaking; 0 is the replica-symmetric solution.
         temperature: 0, or at least 0.03. The couplings have variance 1 / N, so the transition is at 1.
         field: A uniform external field.
+
+    Returns:
+        The free energy and the order parameter.
     """
     require_whole("levels", levels, 0, MOST_LEVELS)
     cold = f"0, or finite and at least {LOWEST_TEMPERATURE}"
@@ -86,7 +89,15 @@ def sk_parisi(levels: int, temperature: float = 0.0, field: float = 0.0) -> Pari
 
 
 def sk_ground_state(levels: int = 1, field: float = 0.0) -> float:
-    """The energy per spin of the ground state with `levels` steps of breaking; NaN if the optimizer fails."""
+    """The energy per spin of the ground state with `levels` steps of breaking; NaN if the optimizer fails.
+
+    Args:
+        levels: From 0 to 10.
+        field: The external field.
+
+    Returns:
+        The energy per spin.
+    """
     solution = sk_parisi(levels, 0.0, field)
     return solution.free_energy if solution.converged else math.nan
 

@@ -1,6 +1,10 @@
 """Population dynamics: a factor's rule applied to inputs drawn from a sample of its own outputs.
 
-The sample stands for the distribution of messages on an infinite random graph.
+The sample stands for the distribution of messages u on an infinite random graph, where in distribution
+
+    cavity = field + u₁ + … + u_d        u = rule(cavity₂, …, cavityₖ)
+
+with independent terms (Abou-Chacra, Anderson and Thouless 1973; Mézard and Parisi 2001).
 """
 
 import abc
@@ -23,7 +27,12 @@ BLOCK, BUNDLE = 20, 8
 
 
 class Measured(NamedTuple):
-    """A Monte Carlo estimate and its standard error."""
+    """A Monte Carlo estimate and its standard error.
+
+    Attributes:
+        value: The estimate.
+        error: Its standard error; zero for an exact value.
+    """
 
     value: Any
     error: Any

@@ -1,6 +1,11 @@
 """The replica-symmetric solution of the Sherrington–Kirkpatrick model, and where it is stable.
 
-H = −Σ_{i<j} Jᵢⱼ sᵢ sⱼ − field Σ sᵢ, with Jᵢⱼ ~ N(bias / N, 1 / N). Arguments broadcast.
+H = −Σ_{i<j} Jᵢⱼ sᵢ sⱼ − field Σ sᵢ, with Jᵢⱼ ~ N(bias / N, 1 / N). Arguments broadcast. With β = 1 / T and
+x = field + bias × m + √q z (Sherrington and Kirkpatrick 1975),
+
+    m = E tanh βx        q = E tanh² βx        f = bias m² / 2 − β (1 − q)² / 4 − T E log 2 cosh βx
+
+The solution is stable where β² E sech⁴ βx < 1 (de Almeida and Thouless 1978).
 """
 
 from collections.abc import Callable
@@ -23,7 +28,16 @@ _DOUBLINGS, _PANELS, _REACH = 2.0 ** np.arange(5), 10, 9.0
 
 
 class ReplicaSymmetric(NamedTuple):
-    """The order parameters, and quantities per spin. The solution is stable where `replicon` > 0."""
+    """The order parameters, and quantities per spin. The solution is stable where `replicon` > 0.
+
+    Attributes:
+        overlap: q.
+        magnetization: m.
+        free_energy: −T log Z / N.
+        energy: ⟨H⟩ / N.
+        entropy: (energy − free_energy) / T.
+        replicon: 1 − β² E sech⁴ βx.
+    """
 
     overlap: Array
     magnetization: Array
@@ -36,13 +50,30 @@ class ReplicaSymmetric(NamedTuple):
 def sk_replica_symmetric(
     temperature: ArrayLike, field: ArrayLike = 0.0, bias: ArrayLike = 0.0
 ) -> ReplicaSymmetric:
-    """Solve q = E tanh² βx and m = E tanh βx, where x = field + bias × m + √q z. At zero field, m ≥ 0."""
+    """Solve q = E tanh² βx and m = E tanh βx, where x = field + bias × m + √q z. At zero field, m ≥ 0.
+
+    Args:
+        temperature: Greater than 0.
+        field: The external field.
+        bias: N times the mean coupling.
+
+    Returns:
+        The order parameters, the energies and the replicon.
+    """
     POSITIVE.check("temperature", temperature)
     return _solutions(as_float(temperature), *_checked(field, bias))
 
 
 def at_temperature(field: ArrayLike = 0.0, bias: ArrayLike = 0.0) -> Array:
-    """The de Almeida–Thouless line: the temperature below which replica symmetry breaks."""
+    """The de Almeida–Thouless line: the temperature below which replica symmetry breaks.
+
+    Args:
+        field: The external field.
+        bias: N times the mean coupling.
+
+    Returns:
+        The temperature at which the replicon vanishes.
+    """
     return _at_lines(*_checked(field, bias))
 
 

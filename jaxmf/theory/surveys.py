@@ -1,7 +1,10 @@
 """Thresholds of random satisfiability and coloring, from populations of surveys.
 
 The complexity Σ is the logarithm of the number of clusters of solutions, per variable. Solutions exist up to
-the density at which it vanishes.
+the density at which it vanishes (Mézard, Parisi and Zecchina 2002; Mulet, Pagnani, Weigt and Zecchina 2002).
+With α factors of k variables per variable, and Z the probability that no warnings clash,
+
+    Σ = E log Z_variable − α (k − 1) E log Z_factor
 """
 
 import functools
@@ -35,14 +38,36 @@ LEAST_SIZE = 1024
 def sat_complexity(
     key: PRNGKeyArray, alpha: float, k: int = 3, *, size: int = 2**15, steps: int = 400
 ) -> Measured:
-    """Σ of random k-SAT with `alpha` clauses per variable; zero where the surveys are trivial."""
+    """Σ of random k-SAT with `alpha` clauses per variable; zero where the surveys are trivial.
+
+    Args:
+        key: The source of randomness.
+        alpha: Clauses per variable.
+        k: The length of the clauses, from 3 to 6.
+        size: The members of the population.
+        steps: The generations measured.
+
+    Returns:
+        Σ per variable, and its standard error.
+    """
     return measured(_series(key, _sat(k), alpha, size, steps)[0])
 
 
 def coloring_complexity(
     key: PRNGKeyArray, degree: float, q: int = 3, *, size: int = 2**15, steps: int = 400
 ) -> Measured:
-    """Σ of q-colorings of random graphs with this mean degree; zero where the surveys are trivial."""
+    """Σ of q-colorings of random graphs with this mean degree; zero where the surveys are trivial.
+
+    Args:
+        key: The source of randomness.
+        degree: The mean degree.
+        q: The number of colors, from 3 to 6.
+        size: The members of the population.
+        steps: The generations measured.
+
+    Returns:
+        Σ per node, and its standard error.
+    """
     return measured(_series(key, _coloring(q), degree, size, steps)[0])
 
 
@@ -54,12 +79,25 @@ def sat_threshold(key: PRNGKeyArray, k: int = 3, *, size: int = 2**15, steps: in
         k: The length of the clauses, from 3 to 6.
         size: The members of the population.
         steps: The generations measured. The error falls as 1 / √(size × steps).
+
+    Returns:
+        The density and its standard error; NaN if the surveys are trivial there.
     """
     return _threshold(key, _sat(k), 2**k * math.log(2) - 1.15, size, steps)
 
 
 def coloring_threshold(key: PRNGKeyArray, q: int = 3, *, size: int = 2**15, steps: int = 200) -> Measured:
-    """The mean degree above which a random graph has no coloring with q colors, from 3 to 6."""
+    """The mean degree above which a random graph has no coloring with q colors, from 3 to 6.
+
+    Args:
+        key: The source of randomness.
+        q: The number of colors.
+        size: The members of the population.
+        steps: The generations measured.
+
+    Returns:
+        The density and its standard error; NaN if the surveys are trivial there.
+    """
     return _threshold(key, _coloring(q), (2 * q - 1) * math.log(q) - 0.75, size, steps)
 
 

@@ -52,6 +52,9 @@ def transmit(key: PRNGKeyArray, bits: ArrayLike, channel: str, noise: ArrayLike)
         bits: Zeros and ones, of any shape.
         channel: `"bec"` erases bits, `"bsc"` flips them, and `"awgn"` adds Gaussian noise to 1 − 2 × bit.
         noise: The probability of an erasure or a flip, or the noise's standard deviation.
+
+    Returns:
+        An LLR per bit, in single precision.
     """
     require("a bit", bits, lambda bit: (bit == 0) | (bit == 1), "0 or 1")
     return _transmit(
@@ -68,7 +71,16 @@ def _transmit(key: PRNGKeyArray, bits: Array, channel: str, noise: ArrayLike) ->
 
 
 def noise_at(ebn0: ArrayLike, rate: float, channel: str = "awgn") -> np.ndarray:
-    """The noise level at Eb/N0 in decibels; for `"bsc"`, that of hard decisions on the Gaussian channel."""
+    """The noise level at Eb/N0 in decibels; for `"bsc"`, that of hard decisions on the Gaussian channel.
+
+    Args:
+        ebn0: One level or several.
+        rate: The code's rate.
+        channel: `"awgn"` or `"bsc"`.
+
+    Returns:
+        The `noise` of `transmit` at each level.
+    """
     require("Eb/N0", ebn0, lambda db: np.abs(db) <= 100, "between −100 and 100 dB")
     if (channel := channel_named(channel)) == "bec":
         raise InputError("the erasure channel has no Eb/N0; give its erasure probability as the noise")

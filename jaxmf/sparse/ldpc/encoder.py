@@ -1,6 +1,6 @@
 """Systematic encoding for any parity-check matrix, by approximate triangulation.
 
-Peeling solves almost every check for one bit in terms of earlier ones (Richardson and Urbanke's method). Only
+Peeling solves almost every check for one bit in terms of earlier ones (Richardson and Urbanke 2001). Only
 the few checks left over need Gaussian elimination. Vectors over GF(2) are Python integers.
 """
 

@@ -34,7 +34,17 @@ def node_fractions(degrees: Degrees) -> np.ndarray:
 
 
 def regular_code(seed: Seed | np.random.Generator, n: int, bit_degree: int, check_degree: int) -> Code:
-    """n bits, each in `bit_degree` checks of `check_degree` bits."""
+    """n bits, each in `bit_degree` checks of `check_degree` bits.
+
+    Args:
+        seed: A number, a JAX key or a NumPy generator.
+        n: The number of bits.
+        bit_degree: The checks of each bit.
+        check_degree: The bits of each check.
+
+    Returns:
+        A code with no double edge.
+    """
     _require_multiple(n, bit_degree, check_degree)
     return irregular_code(seed, n, bit_degree, check_degree)
 
@@ -42,7 +52,17 @@ def regular_code(seed: Seed | np.random.Generator, n: int, bit_degree: int, chec
 def irregular_code(
     seed: Seed | np.random.Generator, n: int, bit_degrees: Degrees, check_degrees: Degrees
 ) -> Code:
-    """A code of n bits with these degree distributions. Where rounding needs it, a few checks lose a bit."""
+    """A code of n bits with these degree distributions. Where rounding needs it, a few checks lose a bit.
+
+    Args:
+        seed: A number, a JAX key or a NumPy generator.
+        n: The number of bits.
+        bit_degrees: A degree, or {degree: fraction of edges}.
+        check_degrees: The same for the checks.
+
+    Returns:
+        A code with no double edge.
+    """
     _require_size(n, len(edge_fractions(bit_degrees)))
     bits = np.repeat(np.arange(n), _degree_sequence(bit_degrees, n))
     m = int(np.ceil(len(bits) * node_fractions(check_degrees).sum() - 1e-9))
@@ -64,6 +84,17 @@ def coupled_code(
 
     The edges of position t spread evenly over the checks at t, …, t + window − 1, by default one edge of each
     bit to each. The checks at both ends have fewer bits, and start a wave of decoding.
+
+    Args:
+        seed: A number, a JAX key or a NumPy generator.
+        n: The bits of each position.
+        bit_degree: The checks of each bit.
+        check_degree: The bits of each check, away from the ends.
+        positions: The length of the chain.
+        window: How many positions of checks one position of bits reaches.
+
+    Returns:
+        A code with no double edge.
     """
     window = bit_degree if window is None else window
     _require_multiple(n, bit_degree, check_degree)
