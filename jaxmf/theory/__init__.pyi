@@ -6,6 +6,7 @@ from .cavity import cavity_solution as cavity_solution
 from .codes import density_evolution as density_evolution
 from .codes import ldpc_threshold as ldpc_threshold
 from .evolution import state_evolution as state_evolution
+from .glass import glass_transitions as glass_transitions
 from .lasso import l1_threshold as l1_threshold
 from .lasso import lasso_evolution as lasso_evolution
 from .low_rank import low_rank_evolution as low_rank_evolution
