@@ -1,5 +1,6 @@
 """Conversions, the one matrix product, and what is built on it."""
 
+import math
 from typing import Any, TypeVar
 
 import equinox as eqx
@@ -30,12 +31,15 @@ def as_float(value: Any) -> Array:
         return jax.device_put(_aligned_copy(array) if array.nbytes >= HUGE_PAGES_FROM else array)
 
 
-def _aligned_copy(array: np.ndarray) -> np.ndarray:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """JAX's CPU device adopts a 64-byte aligned array. Its own copy, without huge pages, is far slower."""
-    dtype = np.dtype(jax.dtypes.canonicalize_dtype(array.dtype))
-    buffer = np.empty(array.size * dtype.itemsize + 64, np.uint8)
+    buffer = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
     first = -buffer.ctypes.data % 64
-    copy = buffer[first : first - 64].view(dtype).reshape(array.shape)
+    return buffer[first : first - 64].view(dtype).reshape(shape)
+
+
+def _aligned_copy(array: np.ndarray) -> np.ndarray:
+    copy = aligned_empty(array.shape, jax.dtypes.canonicalize_dtype(array.dtype))
     copy[...] = array
     return copy
 

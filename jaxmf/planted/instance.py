@@ -1,6 +1,7 @@
 """What the engines need from a random instance."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -61,6 +62,11 @@ class Instance(eqx.Module):
     @abc.abstractmethod
     def outcome(self, data: Any, run: Run, multiply: Multiply) -> dict[str, Array]:
         """What is kept of the finished run."""
+
+
+# From a key's two words, a cell that holds at least `m`, and the number of rows to pad to. Equal makers share
+# their compiled code.
+Maker = Callable[[Any, Any, int], Instance]
 
 
 class Extended(NamedTuple):

@@ -6,50 +6,44 @@ memory follows the steps that are taken, and not the most that are allowed.
 
 import collections
 import functools
-import math
 import threading
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from jaxmf.dense.start import LANCZOS_STEPS
 from jaxmf.numerics.arrays import in_every_lane
-from jaxmf.numerics.keys import key_from
+from jaxmf.planted.census import Census
 from jaxmf.planted.dice import Dice, Shape, row_lengths
-from jaxmf.planted.instance import Instance
-from jaxmf.planted.matrices import Ensemble
-from jaxmf.planted.products import Call, Route, Sent, calls, filled_in, placeholder
-from jaxmf.planted.span import Rows, Span, Top, stacked
+from jaxmf.planted.draws import Draws
+from jaxmf.planted.instance import Instance, Maker
+from jaxmf.planted.products import Route, Sent, filled_in, placeholder
+from jaxmf.planted.span import Rows, Span, Top, blank, stacked
 from jaxmf.solve import Iteration, Run, start
 from jaxmf.solve.driver import take_step
 
-# The least rows in a block. A product reads all of the top block, and each block costs a trip to the host.
-BLOCK = 16
+# Below this many entries, a product is over before XLA's other threads have woken up to share it.
+THREADS_FROM = 2**17
 
 
-class _Work(NamedTuple):
-    """An instance in progress.
+class _Given(NamedTuple):
+    """What does not change from step to step.
 
     Attributes:
-        given: The arguments of `make`.
+        arguments: Those of the maker.
         shape: What the matrix knows of the instance.
-        data: What it drew.
+        data: What the instance drew.
         built: The products that building its solver took, which are not taken again.
-        run: The solver, or the search that precedes it.
-        sent: The sums of each product of a step.
     """
 
-    given: Any
+    arguments: Any
     shape: Shape
-    data: Any
+    data: Any = None
     built: Any = ()
-    run: Any = None
-    sent: Any = ()
 
 
 class _Products:
@@ -64,107 +58,61 @@ class _Products:
         self._taken[queue] += 1
         return self.dice.product(self.spans, route, self.slot + self._taken[queue] - 1, vector, self.shape)
 
-    def run(self, function: Callable[[], Any], built: Any = (), sent: list[Sent] | None = None) -> Any:
-        """`function()`, whose first products are `built`. The others update `sent`, if it is given."""
-        known, places = list(built), iter(range(len(sent or ())))
+    @property
+    def tops(self) -> list[Top]:
+        """The part of the spans that products change."""
+        return [span.top for span in self.spans]
+
+    def at(self, slot: Array, tops: list[Top]) -> "_Products":
+        """The same later on."""
+        spans = (span._replace(top=top) for span, top in zip(self.spans, tops, strict=True))
+        return _Products(self.dice, spans, slot, self.shape)
+
+    def stepped(self, step: Callable[[], Run], built: Any, sent: list[Sent] | None) -> tuple[Run, Any]:
+        """A step whose first products are `built`; the others send their changes, unless `sent` is None."""
+        known, before, after = list(built), iter(sent or ()), []
 
         def multiply(route: Route, vector: Array, size: int) -> Array:
             if known:
                 return known.pop(0)
             if sent is None or self.dice.queues[route] is None:
                 return self(route, vector, size)
-            place = next(places)
-            sent[place] = sent[place].moved(vector, lambda change: (change, self(route, change, size)))
-            return sent[place].image
+            after.append(next(before).moved(vector, lambda change: (change, self(route, change, size))))
+            return after[-1].image
 
-        return filled_in(function, multiply)
-
-
-class _Census(NamedTuple):
-    """The products of each part of an instance. Those of building the solver are in `build` alone."""
-
-    ensemble: Ensemble
-    draw: list[Call]
-    search: list[Call]
-    build: list[Call]
-    init: list[Call]
-    step: list[Call]
-    outcome: list[Call]
-
-    @classmethod
-    def of(cls, make: Callable[..., Instance], given: Any) -> "_Census":
-        found = []
-
-        def count(given: Any) -> None:
-            instance = make(*given)
-            draw, data = calls(lambda: instance.draw(placeholder))
-
-            def solver() -> Iteration[Any]:
-                return instance.iteration(data, placeholder)
-
-            search = instance.search(data, placeholder)
-            searching = [] if search is None else calls(lambda: search.step(search.init()))[0]
-            build, _ = calls(lambda: solver() and None)
-            init, run = calls(lambda: start(solver()))
-            step, _ = calls(lambda: take_step(solver(), run, 1, 0.0))
-            outcome, _ = calls(lambda: instance.outcome(data, run, placeholder))
-            later = init[len(build) :], step[len(build) :]
-            found.append(cls(instance.ensemble, draw, searching, build, *later, outcome))
-
-        jax.eval_shape(count, given)
-        return found[0]
+        return filled_in(step, multiply), None if sent is None else after
 
 
 class LazyEngine:
     """Solves instances whose matrix is revealed as they go, one at a time or in lanes that keep in step.
 
+    Each phase takes the instance, what is given, the run and its products. It returns what is newly given,
+    the run, the top blocks, and an answer for the host.
+
     Args:
-        make: From a key's two words, a cell and the number of rows to pad to, an `Instance`. It is called
-            under `jit`. The cell holds at least `m`.
+        make: Makes the instances. It is called under `jit`.
         cell: An example of a cell.
         rows: The number of rows to pad to.
         most_steps: The largest step limit of any instance.
     """
 
-    def __init__(
-        self, make: Callable[[Any, Any, int], Instance], cell: Any, rows: int, most_steps: int
-    ) -> None:
-        census = _Census.of(lambda *given: make(*given, rows), (np.zeros(2, np.uint32), cell))
-        self._census, self._dice = (
-            census,
-            Dice.of(census.ensemble, {call.route for part in census[1:] for call in part}),
-        )
-        self._first = self._slots(census.draw + census.build + census.init)
-        self._stride = max(1, self._slots(census.step))
-        least = max(BLOCK, self._first, self._slots(census.search), self._slots(census.outcome))
-        self.block = math.ceil(least / self._stride) * self._stride
-
-        def blocks(steps: int, stride: int) -> int:
-            return math.ceil(steps / (self.block // stride))
-
-        count = blocks(most_steps + math.ceil(self._first / self._stride), self._stride) + bool(
-            census.outcome
-        )
-        if census.search:
-            count += 1 + blocks(LANCZOS_STEPS, self._slots(census.search))
-        self.room, self._depth = count * self.block, (count - 1).bit_length()
+    def __init__(self, make: Maker, cell: Any, rows: int, most_steps: int) -> None:
+        self._census = census = Census.of(lambda *given: make(*given, rows), np.zeros(2, np.uint32), cell)
+        self.block, blocks = census.layout(most_steps)
+        self.room, self._depth, self._dice = blocks * self.block, (blocks - 1).bit_length(), census.dice
         self.ensemble = census.ensemble._replace(
             rows=self.room if census.ensemble.kind == "rotated" else rows
         )
         self._make = lambda words, cell: make(words, cell, self.ensemble.rows)
-        self._draws: weakref.WeakValueDictionary[Any, _Draws] = weakref.WeakValueDictionary()
+        self._draws: weakref.WeakValueDictionary[Any, Draws] = weakref.WeakValueDictionary()
         self._compiled: dict[Any, Any] = {}
         self._lock = threading.Lock()
-
-    def _slots(self, products: list[Call]) -> int:
-        queues = collections.Counter(self._dice.queues[call.route] for call in products)
-        return max((count for queue, count in queues.items() if queue is not None), default=0)
 
     @property
     def memory(self) -> float:
         """Bytes that an instance needs if it takes all its steps."""
-        widths = self._dice.widths
-        per_row = (2 + self._dice.with_draws) * sum(widths) + 4 * len(widths) * self.room
+        widths, tables = self._dice.widths, self._dice.tables
+        per_row = (2 + bool(tables)) * sum(widths) + 2 * tables * len(widths) * self.room
         return (self.room + 2 * self.block) * per_row * np.dtype(self.ensemble.dtype).itemsize
 
     def __call__(
@@ -178,135 +126,148 @@ class LazyEngine:
             shared: The key of Gaussian draws that they all share, or None to give each its own.
             lanes: How many advance together.
         """
-        count, outcomes = len(words), []
-        draws = None
-        if shared is not None:
+        count, outcomes, common = len(words), [], None
+        draws = functools.partial(
+            Draws, ensemble=self.ensemble, dice=self._dice, block=self.block, depth=self._depth
+        )
+        if shared is not None and count <= lanes:
+            common = draws(shared, keep=False)
+        elif shared is not None:
+            # Threads that work on one trial read one copy, which stays in cache.
             with self._lock:
-                name = shared.tobytes(), jax.config.jax_default_device
-                draws = self._draws.setdefault(name, _Draws(self, shared, keep=count > lanes))
+                common = self._draws.setdefault(
+                    (shared.tobytes(), jax.config.jax_default_device), draws(shared, keep=True)
+                )
         blanks = self._blanks(() if lanes == 1 else (lanes,))
         for first in range(0, count, lanes):
             rows = first if lanes == 1 else np.minimum(np.arange(first, first + lanes), count - 1)
-            given = jax.tree.map(lambda leaf, rows=rows: leaf[rows], (words, cells))
-            lengths = [row_lengths(self.ensemble, words[row], cells["m"][row]) for row in np.ravel(rows)]
-            shape = Shape(
-                given[1]["m"], None if lengths[0] is None else np.reshape(lengths, (*np.shape(rows), -1))
-            )
+            arguments = jax.tree.map(lambda leaf, rows=rows: leaf[rows], (words, cells))
+            shape = Shape(arguments[1]["m"], row_lengths(self.ensemble, arguments[0], arguments[1]["m"]))
             outcomes.append(
-                self._solve(_Work(given, shape, None), blanks, draws or _Draws(self, given[0], False))
+                self._solve(_Given(arguments, shape), blanks, common or draws(arguments[0], keep=False))
             )
         join = np.stack if lanes == 1 else np.concatenate
-        return {name: join([one[name] for one in outcomes])[:count] for name in outcomes[0]}
+        return {name: join([np.asarray(one[name]) for one in outcomes])[:count] for name in outcomes[0]}
 
     def _blanks(self, lanes: tuple[int, ...]) -> tuple[tuple[Rows, ...], ...]:
-        """Levels that are not in use yet, for each span."""
+        """Levels that are not in use, for each span."""
 
         def level(rows: int, width: int) -> Rows:
-            return Rows(
-                *(_blank((*lanes, rows, each), self.ensemble.dtype) for each in (width, self.room, self.room))
-            )
+            basis, table = (blank((*lanes, rows, each), self.ensemble.dtype) for each in (width, self.room))
+            return Rows(basis, (table,) * self._dice.tables)
 
         return tuple(
             tuple(level(self.block << k, width) for width in self._dice.widths) for k in range(self._depth)
         )
 
-    def _solve(self, work: _Work, blanks: Any, draws: "_Draws") -> dict[str, Array]:
-        """The host's part: the order of the compiled phases, and a new block whenever one is full."""
-        lanes, own_draws = np.ndim(work.shape.m), draws.words.ndim - 1
-        levels, full = blanks, 0
+    def _solve(self, given: _Given, blanks: Any, draws: Draws) -> dict[str, Array]:
+        """The host's part: the order of the phases, and a new block for each that starts at slot 0."""
+        census, levels, full = self._census, blanks, 0
+        program = functools.partial(self._program, np.ndim(given.shape.m), len(draws.lanes))
 
-        def phase(name: str, slot: int) -> Any:
-            nonlocal work, tops, levels, full
+        def phase(name: Any, slot: int) -> Any:
+            nonlocal given, run, tops, levels, full
             if slot == 0:
-                levels = stacked(levels, tuple(top.rows for top in tops), full, lanes)
+                levels = stacked(
+                    levels, tuple(top.rows for top in tops), full, blanks, np.ndim(given.shape.m)
+                )
                 full += 1
-                # Levels that have been merged are let go.
-                levels = tuple(level if full >> k & 1 else blanks[k] for k, level in enumerate(levels))
             place = np.array([full, slot], np.int32)
-            work, tops, answer = self._program(name, lanes, own_draws)(
-                work, tops, levels, draws.at(full), place
-            )
+            new, run, tops, answer = program(name)(given, run, tops, levels, draws.at(full), place)
+            given = new or given
             return answer
 
-        def loop(name: str, slot: int) -> None:
+        def loop(name: Any, slot: int) -> None:
             while np.asarray(phase(name, slot)).any():
                 slot = 0
 
-        work, tops, search = self._program("_begin", lanes, own_draws)(work, None, (), draws.at(0)[-1:], None)
-        slot = self._first
-        if search is not None and np.asarray(search).any():
-            work = self._program("_begin_search", lanes, own_draws)(work, None, (), (), None)[0]
-            loop("_search", 0)
-            phase("_restart", 0)
-            slot = self._slots(self._census.build + self._census.init) or self.block
-        loop("_steps", slot if slot + self._stride <= self.block else 0)
-        if self._census.outcome:
-            return phase("_outcome", 0)
-        return self._program("_outcome", lanes, own_draws)(work, None, (), (), None)[2]
+        given, run, tops, needed = program(self._begin)(given, None, None, (), draws.at(0)[-1:], None)
+        slot = census.opening
+        if needed is not None and np.asarray(needed).any():
+            run = program(self._begin_search)(given, None, None, (), (), None)[1]
+            loop(self._search, 0)
+            phase(self._restart, 0)
+            slot = census.slots(census.build + census.init)
+        loop(self._steps, slot if slot + census.slots(census.step) <= self.block else 0)
+        if census.outcome:
+            return phase(self._outcome, 0)
+        return program(self._outcome)(given, run[:1], None, (), (), None)[-1]
 
-    def _program(self, name: str, lanes: int, own_draws: int) -> Any:
-        """A phase, compiled: from the work, the top blocks, the levels, the draws and (full, slot)."""
+    def _program(self, lanes: int, own_draws: int, phase: Any) -> Any:
+        """A phase, compiled. It also takes the levels, the draws, and the numbers of the block and slot."""
+        if (key := (lanes, own_draws, phase.__name__)) in self._compiled:
+            return self._compiled[key]
 
-        def program(work: _Work, tops: Any, levels: Any, draws: Any, place: Any) -> Any:
-            (full, slot), dice, spans = (np.int32(0), np.int32(0)) if place is None else place, self._dice, []
+        def program(given: _Given, run: Any, tops: Any, levels: Any, draws: Any, place: Any) -> Any:
+            (full, slot), dice, spans = np.zeros(2, np.int32) if place is None else place, self._dice, []
             for k, width in enumerate(dice.widths if draws else ()):
                 top = (
-                    Top.empty(self.block, self.room, width, self.ensemble.dtype) if tops is None else tops[k]
+                    tops[k]
+                    if tops
+                    else Top.empty(self.block, self.room, width, dice.tables, self.ensemble.dtype)
                 )
                 span = Span(top, *(tuple(level[k] for level in part) for part in (levels, draws)), full)
-                spans.append(span if tops is None else span.resumed(slot == 0, dice.with_draws))
-            products = _Products(dice, spans, slot, work.shape)
-            work, answer = getattr(self, name)(self._make(*work.given), work, products)
-            return work, tuple(span.top for span in products.spans), answer
+                spans.append(span.resumed(slot == 0) if tops else span)
+            return phase(self._make(*given.arguments), given, run, _Products(dice, spans, slot, given.shape))
 
-        with self._lock:
-            if (name, lanes, own_draws) not in self._compiled:
-                program.__name__ = f"lazy{name}"
-                batched = jax.vmap(program, (0, 0, 0, 0 if own_draws else None, None)) if lanes else program
-                self._compiled[name, lanes, own_draws] = jax.jit(batched)
-            return self._compiled[name, lanes, own_draws]
+        program.__name__ = f"lazy{phase.__name__}"
+        batched = jax.vmap(program, (0, 0, 0, 0, 0 if own_draws else None, None)) if lanes else program
+        options = None
+        if jax.default_backend() == "cpu":
+            options = {
+                "xla_cpu_prefer_vector_width": 512,
+                "xla_cpu_multi_thread_eigen": self.ensemble.n >= THREADS_FROM,
+            }
+        return self._compiled.setdefault(key, jax.jit(batched, compiler_options=options))
 
-    def _nothing_sent(self, step: list[Call]) -> list[Sent]:
-        sized = [_with_rows(call, self._census.ensemble, self.ensemble) for call in step]
-        return [Sent.nothing(call) for call in sized if self._dice.queues[call.route] is not None]
-
-    def _start(self, instance: Instance, work: _Work, products: _Products) -> _Work:
+    def _start(self, instance: Instance, given: _Given, products: _Products) -> tuple[_Given, Any, list[Top]]:
         images = []
 
         def multiply(route: Route, vector: Array, size: int) -> Array:
             images.append(products(route, vector, size))
             return images[-1]
 
-        run = filled_in(lambda: start(instance.iteration(work.data, placeholder)), multiply)
-        return work._replace(
-            built=images[: len(self._census.build)], run=run, sent=self._nothing_sent(self._census.step)
-        )
+        run = filled_in(lambda: start(instance.iteration(given.data, placeholder)), multiply)
+        steps = self._census.step
+        if self.ensemble.kind == "rotated":
+            steps = [call._replace(size=self.room) for call in steps if call.route == Route.FORWARD]
+        built = images[: len(self._census.build)]
+        return given._replace(built=built), (run, [Sent.nothing(call) for call in steps]), products.tops
 
-    def _begin(self, instance: Instance, work: _Work, products: _Products) -> tuple[_Work, Any]:
-        work = work._replace(data=products.run(lambda: instance.draw(placeholder)))
-        search = instance.search(work.data, placeholder)
-        return self._start(instance, work, products), search and search.is_needed()
+    def _begin(self, instance: Instance, given: _Given, _: None, products: _Products) -> Any:
+        given = given._replace(data=filled_in(lambda: instance.draw(placeholder), products))
+        search = instance.search(given.data, placeholder)
+        return *self._start(instance, given, products), search and search.is_needed()
 
-    def _begin_search(self, instance: Instance, work: _Work, products: _Products) -> tuple[_Work, None]:
-        run = start(instance.search(work.data, placeholder))
-        return work._replace(built=(), run=run, sent=None), None
+    def _begin_search(self, instance: Instance, given: _Given, _: None, products: _Products) -> Any:
+        return None, (start(instance.search(given.data, placeholder)), None), None, None
 
-    def _search(self, instance: Instance, work: _Work, products: _Products) -> tuple[_Work, Array]:
-        stride = self._slots(self._census.search)
+    def _search(self, instance: Instance, given: _Given, run: Any, products: _Products) -> Any:
+        search = functools.partial(instance.search, given.data, placeholder)
         return self._fill(
-            lambda: instance.search(work.data, placeholder), LANCZOS_STEPS, 0.0, stride, work, products
+            search, LANCZOS_STEPS, 0.0, self._census.slots(self._census.search), (), run, products
         )
 
-    def _restart(self, instance: Instance, work: _Work, products: _Products) -> tuple[_Work, None]:
-        found = instance.search(work.data, placeholder).estimate(work.run.state)
-        return self._start(instance, work._replace(data=instance.started(work.data, found)), products), None
+    def _restart(self, instance: Instance, given: _Given, run: Any, products: _Products) -> Any:
+        found = instance.search(given.data, placeholder).estimate(run[0].state)
+        return *self._start(
+            instance, given._replace(data=instance.started(given.data, found)), products
+        ), None
 
-    def _steps(self, instance: Instance, work: _Work, products: _Products) -> tuple[_Work, Array]:
-        solver = functools.partial(instance.iteration, work.data, placeholder)
-        return self._fill(solver, instance.max_steps, instance.tol, self._stride, work, products)
+    def _steps(self, instance: Instance, given: _Given, run: Any, products: _Products) -> Any:
+        solver, stride = (
+            functools.partial(instance.iteration, given.data, placeholder),
+            self._census.slots(self._census.step),
+        )
+        return self._fill(solver, instance.max_steps, instance.tol, stride, given.built, run, products)
 
-    def _outcome(self, instance: Instance, work: _Work, products: _Products) -> tuple[None, Any]:
-        return None, products.run(lambda: instance.outcome(work.data, work.run, placeholder))
+    def _outcome(self, instance: Instance, given: _Given, run: Any, products: _Products) -> Any:
+        return (
+            None,
+            None,
+            None,
+            filled_in(lambda: instance.outcome(given.data, run[0], placeholder), products),
+        )
 
     def _fill(
         self,
@@ -314,88 +275,20 @@ class LazyEngine:
         max_steps: Any,
         tol: Any,
         stride: int,
-        work: _Work,
+        built: Any,
+        run: Any,
         products: _Products,
-    ) -> tuple[_Work, Array]:
-        """Step until the top blocks are full or every lane has stopped; also say whether to go on."""
+    ) -> Any:
+        """Step until the top blocks are full or every lane has stopped. The answer is whether to go on."""
 
         def step(carry: tuple[Array, list[Top], Run, Any]) -> tuple[Array, list[Top], Run, Any]:
             slot, tops, run, sent = carry
-            spans = (span._replace(top=top) for span, top in zip(products.spans, tops, strict=True))
-            now = _Products(self._dice, spans, slot, work.shape)
-            run = now.run(lambda: take_step(iteration(), run, max_steps, tol), work.built, sent)
-            return slot + stride, [span.top for span in now.spans], run, sent
+            now = products.at(slot, tops)
+            run, sent = now.stepped(lambda: take_step(iteration(), run, max_steps, tol), built, sent)
+            return slot + stride, now.tops, run, sent
 
         def due(carry: tuple[Array, list[Top], Run, Any]) -> Array:
             return (carry[0] + stride <= self.block) & ~in_every_lane(~carry[2].active(max_steps))
 
-        first = products.slot, [span.top for span in products.spans], work.run, work.sent
-        _, tops, run, sent = jax.lax.while_loop(due, step, first)
-        products.spans = [span._replace(top=top) for span, top in zip(products.spans, tops, strict=True)]
-        return work._replace(run=run, sent=sent), run.active(max_steps)
-
-
-class _Draws:
-    """The Gaussian draws behind a lazy matrix, in the levels of a span. They are made once for all users."""
-
-    def __init__(self, engine: LazyEngine, words: np.ndarray, keep: bool) -> None:
-        self.words, self._engine, self._keep = words, engine, keep
-        self._made: dict[int, tuple[Any, ...]] = {}
-        self._lock = threading.Lock()
-
-    def at(self, full: int) -> tuple[Any, ...]:
-        """The levels of `full` blocks and then the next block, each for every span."""
-        engine, lanes = self._engine, self.words.shape[:-1]
-        widths, depth = engine._dice.widths, engine._depth
-        with self._lock:
-            if full not in self._made:
-                if not engine._dice.with_draws:
-                    levels: Any = ((None,) * len(widths),) * depth
-                elif full - 1 in self._made:
-                    *levels, last = self._made[full - 1]
-                    levels = stacked(tuple(levels), last, full - 1, len(lanes))
-                elif full == 0:
-                    levels = [
-                        tuple(
-                            _blank((*lanes, engine.block << k, width), engine.ensemble.dtype)
-                            for width in widths
-                        )
-                        for k in range(depth)
-                    ]
-                else:
-                    raise AssertionError
-                if not self._keep:
-                    self._made.clear()
-                self._made[full] = (
-                    *levels,
-                    _draw_block(
-                        self.words, np.int32(full), engine.ensemble._replace(rows=0), engine.block, widths
-                    ),
-                )
-            return self._made[full]
-
-
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
-def _draw_block(words: Array, full: Array, ensemble: Ensemble, block: int, widths: tuple[int, ...]) -> Any:
-    def one(words: Array) -> tuple[Array, ...]:
-        keys = jax.random.split(jax.random.fold_in(key_from(words), 2**31), len(widths))
-        rows = full * block + jnp.arange(block, dtype=jnp.int32)
-        return tuple(ensemble.draw(key, rows, width) for key, width in zip(keys, widths, strict=True))
-
-    return one(words) if words.ndim == 1 else jax.vmap(one)(words)
-
-
-def _blank(shape: tuple[int, ...], dtype: Any) -> Array:
-    """An array that is never read. On a CPU it takes no memory, since JAX adopts aligned, untouched pages."""
-    if jax.default_backend() != "cpu":
-        return jnp.zeros(shape, dtype)
-    buffer = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    first = -buffer.ctypes.data % 64
-    return jax.device_put(buffer[first : first - 64].view(dtype).reshape(shape))
-
-
-def _with_rows(call: Call, counted: Ensemble, real: Ensemble) -> Call:
-    """A rotated matrix has as many rows as the census finds room for."""
-    return (
-        call._replace(size=real.rows) if counted.kind == "rotated" and call.route == Route.FORWARD else call
-    )
+        _, tops, *run = jax.lax.while_loop(due, step, (products.slot, products.tops, *run))
+        return None, tuple(run), tops, run[0].active(max_steps)

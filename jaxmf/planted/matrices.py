@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Inexact, Int, PRNGKeyArray
 from jaxmf.dense.linear_stage import Cavity, Stage
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import average, inner
+from jaxmf.numerics.keys import key_from
 from jaxmf.operators.base import Operator
 from jaxmf.planted.products import Multiply, Route
 
@@ -42,6 +43,11 @@ class Ensemble(NamedTuple):
             return jax.random.normal(jax.random.fold_in(key, row), (width,), self.dtype)
 
         return jax.vmap(one)(rows) * self.n**-0.5
+
+
+def matrix_key(words: Array) -> PRNGKeyArray:
+    """The key of the matrix that goes with an instance's or a trial's key."""
+    return jax.random.fold_in(key_from(words), 2**31)
 
 
 class RandomMatrix(Operator):

@@ -14,15 +14,12 @@ import numpy as np
 from jaxmf.dense.start import LANCZOS_STEPS
 from jaxmf.errors import InputError
 from jaxmf.numerics.machine import cores, device_memory, on_cpu, require_memory
-from jaxmf.planted.instance import Instance
+from jaxmf.planted.instance import Instance, Maker
 from jaxmf.planted.lazy import LazyEngine
 from jaxmf.planted.products import Unserved
 from jaxmf.planted.stored import StoredEngine, stored_memory
 from jaxmf.sweeps import Batch, Config, Parameter, Plan, Problem
 from jaxmf.sweeps.batch import batches
-
-# From a key's two words, a cell and the number of rows to pad to. Equal makers share compiled code.
-Maker = Callable[[Any, Any, int], Instance]
 
 MATRIX = Parameter("auto", choices=("auto", "explicit", "lazy"))
 # On CPU, the lazy matrix overtakes a shared one from about this size on.

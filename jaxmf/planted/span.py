@@ -1,8 +1,5 @@
 """The directions that a lazy matrix has been asked about, on one of its sides.
 
-The vectors X are stored as they came, and the orthonormal basis is V = T X with T lower triangular. So taking
-in a vector reads X once. Gram–Schmidt rewrites the vector only where T would otherwise grow large.
-
 XLA copies a slice before it multiplies by it. So rows are kept whole, in levels of 1, 2, 4, … blocks, and the
 bits of the number of filled blocks say which levels are in use. The cost of a product follows the number of
 rows, while the shapes, and with them the compiled code, stay the same.
@@ -16,34 +13,58 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Inexact, Int
 
-from jaxmf.numerics.arrays import inner, matmul, select
+from jaxmf.numerics.arrays import aligned_empty, inner, matmul, select
 
 Total = TypeVar("Total")
 
-MOST_PASSES = 4
+MOST_PASSES = 3
 # A part of a vector below this many ulps is rounding error, and opens no direction.
 NOISE_ULPS = 16
 
 
 class Rows(NamedTuple):
-    """Rows of X, of T, and of the table Z in which the matrix keeps its own record of each direction."""
+    """Rows of the basis V, and of the tables in which the matrix keeps its record of each direction."""
 
-    vectors: Inexact[Array, "block n"]
-    triangle: Inexact[Array, "block room"]
-    table: Inexact[Array, "block room"]
+    basis: Inexact[Array, "block n"]
+    tables: tuple[Inexact[Array, "block room"], ...]
 
 
 class Top(NamedTuple):
-    """What a product changes: the block that is being filled, and the coordinates of that block's draws."""
+    """What a product changes.
+
+    Attributes:
+        rows: The block that is being filled.
+        ahead: The coordinates of that block's draws.
+        probe: The sum of the directions with random signs, which tests orthogonality to all of them at once.
+        count: The number of rows of V so far. Some may be zero.
+    """
 
     rows: Rows
     ahead: Inexact[Array, "room block"]
+    probe: Inexact[Array, " n"]
+    count: Int[Array, ""]
 
     @classmethod
-    def empty(cls, block: int, room: int, n: int, dtype: Any) -> "Top":
+    def empty(cls, block: int, room: int, n: int, tables: int, dtype: Any) -> "Top":
         """No direction yet."""
-        rows = Rows(*(jnp.zeros((block, width), dtype) for width in (n, room, room)))
-        return cls(rows, jnp.zeros((room, block), dtype))
+        rows = Rows(jnp.zeros((block, n), dtype), (jnp.zeros((block, room), dtype),) * tables)
+        return cls(rows, jnp.zeros((room, block), dtype), jnp.zeros(n, dtype), jnp.int32(0))
+
+
+class Absorbed(NamedTuple):
+    """A vector that a span has taken in.
+
+    Attributes:
+        coordinates: Its coordinates in V.
+        length: The last of them, along the new direction; zero if it opened none.
+        known: The earlier ones times the first table.
+        seen: The overlaps ⟨dᵢ, v⟩ of the draws with the new direction.
+    """
+
+    coordinates: Inexact[Array, " room"]
+    length: Array
+    known: Inexact[Array, " room"]
+    seen: Inexact[Array, " room"]
 
 
 class Span(NamedTuple):
@@ -63,13 +84,13 @@ class Span(NamedTuple):
 
     def row(self, slot: Array) -> Array:
         """The row of V that a slot of the top block holds."""
-        return self.full * len(self.top.rows.vectors) + slot
+        return self.full * len(self.top.rows.basis) + slot
 
     def _fold(self, add: Callable[..., Total], total: Total, upward: bool = True, top: bool = True) -> Total:
         """Fold `add(first row, rows, draws, total)` over the levels in use and the top block."""
 
         def level(k: int, total: Total) -> Total:
-            first = (self.full >> (k + 1) << (k + 1)) * len(self.top.rows.vectors)
+            first = (self.full >> (k + 1) << (k + 1)) * len(self.top.rows.basis)
             used = functools.partial(add, first, self.levels[k], self.draws[k])
             return jax.lax.cond(self.full >> k & 1 == 1, used, lambda total: total, total)
 
@@ -82,93 +103,73 @@ class Span(NamedTuple):
     def _zeros(self) -> Array:
         return jnp.zeros_like(self.top.ahead[:, 0])
 
-    def resumed(self, fresh: Array, with_draws: bool) -> "Span":
+    def resumed(self, fresh: Array) -> "Span":
         """If the top block is `fresh`, empty it, and express its draws in the filled levels."""
 
-        def add(first: Array, rows: Rows, _: Array, total: tuple[Array, Array]) -> tuple[Array, Array]:
-            dots = _put(total[0], first, _dots(rows.vectors, self.draws[-1].T))
-            return dots, _put(total[1], first, _dots(rows.triangle, dots))
+        def add(first: Array, rows: Rows, _: Array, ahead: Array) -> Array:
+            return _put(ahead, first, _dots(rows.basis, self.draws[-1].T))
 
-        zeros = jnp.zeros_like(self.top.ahead)
-        ahead = self._fold(add, (zeros, zeros), top=False)[1] if with_draws else zeros
-        return self._replace(
-            top=select(fresh, Top(jax.tree.map(jnp.zeros_like, self.top.rows), ahead), self.top)
-        )
+        rows, ahead = jax.tree.map(jnp.zeros_like, self.top[:2])
+        emptied = rows, self._fold(add, ahead, top=False) if rows.tables else ahead
+        return self._replace(top=Top(*select(fresh, emptied, self.top[:2]), *self.top[2:]))
 
-    def _project(self, vector: Array, with_draws: bool) -> tuple[Array, Array, Array]:
-        """The coordinates c = V̄ vector; c T, which combines X into the projection; and D̄ vector."""
+    def absorb(self, slot: Array, vector: Array) -> tuple["Span", Absorbed]:
+        """Take in a vector at a slot of the top block.
 
-        def add(first: Array, rows: Rows, draws: Array, total: tuple[Array, ...]) -> tuple[Array, ...]:
-            dots, coordinates, weights, drawn = total
-            dots = _put(dots, first, _dots(rows.vectors, vector))
-            own = _dots(rows.triangle, dots)
-            drawn = _put(drawn, first, _dots(draws, vector)) if with_draws else drawn
-            return dots, _put(coordinates, first, own), weights + matmul(own, rows.triangle), drawn
+        F stays exactly linear whatever the basis, and Fᴴ is off by the basis's lack of orthogonality. So
+        Gram–Schmidt is repeated only while that may be above √ε / 4, which is seldom.
+        """
+        eps, size = jnp.finfo(vector.dtype).eps, jnp.sqrt(inner(vector, vector))
+        slack, (rows, ahead, probe, _), row = eps**0.5 / 4, self.top, self.row(slot)
 
-        return self._fold(add, (self._zeros(),) * 4)[1:]
-
-    def absorb(self, slot: Array, vector: Array, with_draws: bool = True) -> tuple["Span", Array, Array]:
-        """The span with `vector` taken in at a slot of the top block; its coordinates; and D̄ vector."""
-        eps, size = jnp.finfo(vector.dtype).eps, inner(vector, vector)
-
-        def subtract(rest: Array, weights: Array) -> tuple[Array, Array]:
-            rest = self._fold(
-                lambda first, rows, _, rest: rest - _sum(weights, first, rows.vectors), rest, False
-            )
-            return rest, inner(rest, rest)
-
-        def project(now: _Pass) -> _Pass:
-            rest, square = jax.lax.cond(
-                now.count == 0, lambda *_: (now.rest, size), subtract, now.rest, now.weights
-            )
-            last, weights, drawn = self._project(rest, with_draws)
-            new = square - inner(last, last)
-            # V strays from orthogonality by ε |new row of T|².
-            clear = new * eps**-0.26 > square + inner(weights, weights)
-            real = square > (NOISE_ULPS * eps) ** 2 * size
-            first = jnp.where(now.count == 0, drawn, now.first_drawn)
-            length = jnp.sqrt(jnp.where(clear & real, new, 0))
-            again = real & ~clear & (now.count + 1 < MOST_PASSES)
-            return _Pass(
-                now.count + 1,
-                again,
-                rest,
-                square,
-                length,
-                now.coordinates + last,
-                last,
-                weights,
-                first,
-                drawn,
+        def remove(first: Array, rows: Rows, _: Array, total: tuple[Array, ...]) -> tuple[Array, ...]:
+            rest, coordinates, known = total
+            along = _dots(rows.basis, rest)
+            coordinates = _put(coordinates, first, _part(coordinates, first, len(along)) + along)
+            return (
+                rest - matmul(along, rows.basis),
+                coordinates,
+                known + sum(matmul(along, table) for table in rows.tables[:1]),
             )
 
-        begin = _Pass(jnp.int32(0), jnp.bool_(True), vector, size, size, *(self._zeros(),) * 5)
-        end = jax.lax.while_loop(lambda now: now.again, project, begin)
-        over_norm, over_length = (
-            jnp.where(end.length > 0, 1 / x, 0) for x in (jnp.sqrt(end.square), end.length)
+        def project(state: tuple[Any, ...]) -> tuple[Any, ...]:
+            total, before, _, passes = state
+            rest, *_ = total = self._fold(remove, total)
+            length = jnp.sqrt(inner(rest, rest))
+            doubtful = (jnp.abs(inner(probe, rest)) > slack * length) | (length < slack * before)
+            return total, length, doubtful, passes + 1
+
+        def due(state: tuple[Any, ...]) -> Array:
+            return state[2] & (state[3] < MOST_PASSES)
+
+        first = (vector, self._zeros(), self._zeros()), size, True, 0
+        (rest, coordinates, known), length, doubtful, _ = jax.lax.while_loop(due, project, first)
+        length = jnp.where(doubtful | (length <= NOISE_ULPS * eps * size), 0, length)
+        direction, seen = rest * jnp.where(length > 0, 1 / length, 0), self._zeros()
+        if rows.tables:
+            seen = self._fold(
+                lambda first, _, draws, seen: _put(seen, first, _dots(draws, direction)), seen, False
+            )
+            ahead = _put(ahead, row, jnp.conj(_part(seen, self.row(0), ahead.shape[1]))[None])
+        rows = rows._replace(basis=_put(rows.basis, slot, direction[None]))
+        top = Top(rows, ahead, probe + jnp.sign(self.draws[-1][slot, 0].real) * direction, row + 1)
+        return self._replace(top=top), Absorbed(
+            jnp.where(self.rows == row, length, coordinates), length, known, seen
         )
-        row, (rows, ahead) = self.row(slot), self.top
-        here = jnp.arange(len(ahead)) == row
-        triangle = jnp.where(here, jnp.sqrt(end.square), -end.weights) * over_length
-        rows = rows._replace(
-            vectors=_put(rows.vectors, slot, (end.rest * over_norm)[None]),
-            triangle=_put(rows.triangle, slot, triangle[None]),
-        )
-        if with_draws:
-            seen = jnp.conj(_part(end.drawn, self.row(0), ahead.shape[1])) - matmul(jnp.conj(end.last), ahead)
-            ahead = _put(ahead, row, (seen * over_length)[None])
-        coordinates = jnp.where(here, end.length, end.coordinates)
-        return self._replace(top=Top(rows, ahead)), coordinates, end.first_drawn
 
     def combine(self, coordinates: Array, of_draws: Array | None = None) -> Array:
         """coordinates V + of_draws D."""
 
-        def add(first: Array, rows: Rows, draws: Array, total: tuple[Array, Array]) -> tuple[Array, Array]:
-            weights = total[0] + _sum(coordinates, first, rows.triangle)
-            vector = total[1] + _sum(weights, first, rows.vectors)
-            return weights, vector if of_draws is None else vector + _sum(of_draws, first, draws)
+        def add(first: Array, rows: Rows, draws: Array, vector: Array) -> Array:
+            vector = vector if of_draws is None else vector + _sum(of_draws, first, draws)
+            return vector + _sum(coordinates, first, rows.basis)
 
-        return self._fold(add, (self._zeros(), jnp.zeros_like(self.top.rows.vectors[0])), upward=False)[1]
+        return self._fold(add, jnp.zeros_like(self.top.probe))
+
+    @property
+    def rows(self) -> Array:
+        """0, 1, 2, … for each row that there is room for."""
+        return jnp.arange(len(self.top.ahead), dtype=jnp.int32)
 
     def draw(self, slot: Array) -> Array:
         """The row of D at a slot of the top block."""
@@ -178,41 +179,35 @@ class Span(NamedTuple):
         """Its coordinates."""
         return jax.lax.dynamic_index_in_dim(self.top.ahead, slot, 1, False, allow_negative_indices=False)
 
-    def noted(self, slot: Array, entries: Array) -> "Span":
-        """The span with this row of Z."""
-        rows = self.top.rows._replace(table=_put(self.top.rows.table, slot, entries[None]))
-        return self._replace(top=self.top._replace(rows=rows))
+    def noted(self, slot: Array, *entries: Array) -> "Span":
+        """The span with these rows in its tables."""
+        tables = (
+            _put(table, slot, row[None]) for table, row in zip(self.top.rows.tables, entries, strict=True)
+        )
+        return self._replace(top=self.top._replace(rows=Rows(self.top.rows.basis, tuple(tables))))
 
-    def table_sum(self, c: Array) -> Array:
-        """c Z."""
-        return self._fold(lambda first, rows, _, total: total + _sum(c, first, rows.table), self._zeros())
-
-    def table_dots(self, c: Array) -> Array:
-        """Z̄ c."""
+    def table_sum(self, weights: Array) -> Array:
+        """The weights times the last table."""
         return self._fold(
-            lambda first, rows, _, total: _put(total, first, _dots(rows.table, c)), self._zeros()
+            lambda first, rows, _, total: total + _sum(weights, first, rows.tables[-1]), self._zeros()
         )
 
 
-class _Pass(NamedTuple):
-    """Gram–Schmidt in progress: what is left of a vector, and what the last pass found in it."""
-
-    count: Array
-    again: Array
-    rest: Array
-    square: Array
-    length: Array
-    coordinates: Array
-    last: Array
-    weights: Array
-    first_drawn: Array
-    drawn: Array
-
-
-def stacked(levels: tuple[Any, ...], block: Any, full: int, axis: int) -> tuple[Any, ...]:
+def stacked(
+    levels: tuple[Any, ...], block: Any, full: int, blanks: tuple[Any, ...], axis: int
+) -> tuple[Any, ...]:
     """The levels of `full` blocks with one more, carried as in binary addition. Rows run along `axis`."""
     k = (~full & (full + 1)).bit_length() - 1
-    return (*levels[:k], _joined([*reversed(levels[:k]), block], axis) if k else block, *levels[k + 1 :])
+    return (*blanks[:k], _joined([*reversed(levels[:k]), block], axis) if k else block, *levels[k + 1 :])
+
+
+def blank(shape: tuple[int, ...], dtype: Any) -> Array:
+    """A level that is never read. On a CPU it takes no memory, since its pages are never touched."""
+    return (
+        jax.device_put(aligned_empty(shape, dtype))
+        if jax.default_backend() == "cpu"
+        else jnp.zeros(shape, dtype)
+    )
 
 
 @functools.partial(jax.jit, static_argnums=1)

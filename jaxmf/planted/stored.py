@@ -16,9 +16,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxmf.dense.start import LANCZOS_STEPS
 from jaxmf.numerics.arrays import in_every_lane, matmul
-from jaxmf.numerics.keys import key_from
-from jaxmf.planted.instance import Extended, Instance, Wrapper
-from jaxmf.planted.matrices import Ensemble
+from jaxmf.planted.instance import Extended, Maker, Wrapper
+from jaxmf.planted.matrices import Ensemble, matrix_key
 from jaxmf.planted.products import Multiply, Route, Sent, calls, filled_in, placeholder
 from jaxmf.solve import Iteration, Run, advance, solve_many, start
 
@@ -106,13 +105,12 @@ class StoredEngine:
     """Solves instances on a drawn matrix. A lane that finishes takes the next instance.
 
     Args:
-        make: From a key's two words, a cell and the number of rows to pad to, an `Instance`. It is called
-            under `jit`.
+        make: Makes the instances. It is called under `jit`.
         rows: The number of rows to pad to.
         product: `"bfloat16"` for tensor cores, or `"full"` for the precision of the instances.
     """
 
-    def __init__(self, make: Callable[[Any, Any, int], Instance], rows: int, product: Product) -> None:
+    def __init__(self, make: Maker, rows: int, product: Product) -> None:
         self._make, self._product = lambda words, cell: make(words, cell, rows), product
         self._shared = jax.jit(self._on_one_matrix, static_argnums=4)
         self._apart = jax.jit(self._on_own_matrices, static_argnums=2)
@@ -144,8 +142,7 @@ class StoredEngine:
         jax.eval_shape(trace, np.zeros(2, np.uint32), cell)
 
     def _factors(self, words: Array, given: Any) -> tuple[Array, ...]:
-        key = jax.random.fold_in(key_from(words), 2**31)
-        return drawn_factors(key, self._make(*given).ensemble, self._product)
+        return drawn_factors(matrix_key(words), self._make(*given).ensemble, self._product)
 
     def _on_one_matrix(self, words: Array, cells: Any, shared: Array, count: Array, lanes: int) -> Any:
         factors = self._factors(shared, jax.tree.map(lambda leaf: leaf[0], (words, cells)))

@@ -14,9 +14,10 @@ from jax.tree_util import Partial
 from scipy.optimize import brentq
 
 from jaxmf.errors import InputError
+from jaxmf.planted.instance import Maker
 from jaxmf.planted.models import GLM, Model, Spiked
 from jaxmf.planted.predictions import predictions, transitions
-from jaxmf.planted.scheduling import MATRIX, Maker, MatrixProblem
+from jaxmf.planted.scheduling import MATRIX, MatrixProblem
 from jaxmf.planted.trials import PlantedMaker, Rebuild
 from jaxmf.solve import Status
 from jaxmf.sweeps import Batch, Cell, Config, Parameter, Plan, Problem

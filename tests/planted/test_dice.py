@@ -51,7 +51,10 @@ def revealed(kind, dtype):
             ensemble.draw(k, jnp.arange(block), w)
             for k, w in zip(jax.random.split(key), dice.widths, strict=False)
         )
-        spans = [Span(Top.empty(block, block, d.shape[1], dtype), (), (d,), jnp.int32(0)) for d in draws]
+        spans = [
+            Span(Top.empty(block, block, d.shape[1], dice.tables, dtype), (), (d,), jnp.int32(0))
+            for d in draws
+        ]
 
         def multiply(spans, route, slot, vector):
             spans = list(spans)

@@ -11,8 +11,8 @@ from scipy import stats
 import jaxmf
 from jaxmf import channels, planted, priors, theory
 from jaxmf.experiments import resolve
-from jaxmf.numerics.keys import key_from
 from jaxmf.planted import scheduling
+from jaxmf.planted.matrices import matrix_key
 from jaxmf.planted.stored import StoredEngine, drawn_factors
 from jaxmf.planted.trials import PlantedMaker
 
@@ -83,7 +83,7 @@ def test_a_shared_matrix_equals_amp_on_its_leading_rows():
     pooled = engine(words, cells, shared, 2, 5)
     for lane in (0, 2):
         instance = make(words[lane], jax.tree.map(lambda leaf, k=lane: leaf[k], cells), 300)
-        key = jax.random.fold_in(key_from(shared), 2**31)
+        key = matrix_key(shared)
         (F,) = drawn_factors(key, instance.ensemble, "full")
         x, y, *_ = instance.draw(lambda route, v, size, F=F: F @ v)
         alone = jaxmf.amp(F[: rows[lane]], y[: rows[lane]], model.prior, model.channel)

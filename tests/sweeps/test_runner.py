@@ -12,6 +12,7 @@ import xarray
 
 import jaxmf
 from jaxmf import InputError, Status
+from jaxmf.solve import Iteration
 from jaxmf.sweeps import Parameter, Problem
 
 sweep = functools.partial(jaxmf.sweep, progress=False)
@@ -154,10 +155,27 @@ def test_a_second_run_in_the_same_folder_corrupts_nothing(tmp_path):
     xarray.testing.assert_equal(jaxmf.load(tmp_path), sweep(Counted(), GRID, trials=3))
 
 
-@pytest.mark.filterwarnings("ignore:overflow")
 def test_a_diverged_cell_is_recorded():
-    """Measurements this noisy overflow float32."""
-    result = sweep("compressed-sensing", {"noise": [0.0, 1e39]}, {"n": 500, "matrix": "lazy"}).squeeze()
+    class Descent(Iteration):
+        F: object
+        y: jax.Array
+        rate: jax.Array
+
+        def init(self):
+            return jnp.zeros(self.F.shape[1])
+
+        def step(self, x):
+            return x + self.rate * self.F.rmv(self.y - self.F.mv(x))
+
+        def residual(self, old, new):
+            return jnp.abs(new - old).max()
+
+    def model(rate):
+        parts = jaxmf.priors.Gaussian(), jaxmf.channels.Gaussian()
+        return jaxmf.planted.GLM(*parts, solver=lambda F, y: Descent(F, y, rate))
+
+    settings = {"n": 50, "alpha": 4, "max_steps": 200}
+    result = sweep(jaxmf.planted.problem(model), {"rate": [0.15, 0.3]}, settings).squeeze()
     assert result.status.values.tolist() == [Status.CONVERGED, Status.DIVERGED]
     assert result.success.values.tolist() == [True, False] and np.isfinite(result.mse).all()
 

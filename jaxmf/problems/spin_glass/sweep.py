@@ -13,10 +13,10 @@ from jaxmf import theory
 from jaxmf.dense.tap import Tap
 from jaxmf.graphs import random_regular
 from jaxmf.numerics.keys import key_from
-from jaxmf.planted.instance import Instance
+from jaxmf.planted.instance import Instance, Maker
 from jaxmf.planted.matrices import Ensemble, RandomMatrix
 from jaxmf.planted.products import Multiply
-from jaxmf.planted.scheduling import MATRIX, Maker, MatrixProblem
+from jaxmf.planted.scheduling import MATRIX, MatrixProblem
 from jaxmf.solve import Run, Status
 from jaxmf.sparse.bp import bp
 from jaxmf.sparse.models import ising
