@@ -177,7 +177,7 @@ def test_a_diverged_cell_is_recorded():
     settings = {"n": 50, "alpha": 4, "max_steps": 200}
     result = sweep(jaxmf.planted.problem(model), {"rate": [0.15, 0.3]}, settings).squeeze()
     assert result.status.values.tolist() == [Status.CONVERGED, Status.DIVERGED]
-    assert result.success.values.tolist() == [True, False] and np.isfinite(result.mse).all()
+    assert result.success.values.tolist() == [True, False] and result.mse[1] > 100
 
 
 def test_results_of_format_1_open_whole():
