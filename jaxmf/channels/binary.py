@@ -1,20 +1,22 @@
 """Channels that give ±1: the perceptron and one-bit sensing."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jaxmf.channels.base import Channel, Score
+from jaxmf.channels.base import Channel, Score, by_component, each_part, real_parts
 from jaxmf.channels.gaussian import add_noise
 from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import NONNEGATIVE, POSITIVE, parameter
-from jaxmf.numerics.moments import Moments, mix
+from jaxmf.numerics.moments import Moments, mix, stack
 from jaxmf.numerics.quadrature import BUMP, spread
-from jaxmf.numerics.truncated import tail
+from jaxmf.numerics.truncated import interval, tail
 
 
-def _positive(omega: Array, var: Array) -> Score:
+def positive(omega: Array, var: Array) -> Score:
     """The score of P(z > 0) for z ~ N(ω, var)."""
     precision = jax.lax.rsqrt(var)
     kept = tail(-omega * precision)
@@ -33,30 +35,43 @@ def _logistic_as_gaussians() -> tuple[np.ndarray, np.ndarray]:
 
 
 class _Binary(Channel):
+    has_own_quadrature: ClassVar[bool] = True
+
     def hides_sign(self, y: Float[Array, " m"], omega: Float[Array, ""]) -> ArrayLike:
         return False
 
     def check(self, y: ArrayLike) -> None:
-        require("y", y, lambda y: (y == 1) | (y == -1), f"−1 or +1 for the {type(self).__name__} channel")
+        require(
+            "y",
+            real_parts(y),
+            lambda y: (y == 1) | (y == -1),
+            f"−1 or +1 for the {type(self).__name__} channel",
+        )
 
     def outcomes(self, omega: Float[Array, " k"], v: Float[Array, ""]) -> tuple[Array, Float[Array, "j k"]]:
         return self.listed_outcomes(jnp.array([-1, 1], v.dtype), omega, v)
 
 
 class Probit(_Binary):
-    """y = sign(z + N(0, var))."""
+    """y = sign(z + N(0, var)). A complex z has a sign for each part, so that y is ±1 ± i."""
 
     var: Float[Array, "*#m"] = parameter(NONNEGATIVE, 1.0)
 
     def score(self, y: Float[Array, "*m"], omega: Float[Array, "*m"], v: Float[Array, "*#m"]) -> Score:
-        log_z, g, dg = _positive(y * omega, v + self.var)
+        if jnp.iscomplexobj(omega):
+            return by_component(self, y, omega, v)
+        log_z, g, dg = positive(y * omega, v + self.var)
         return Score(log_z, y * g, dg)
 
     def sample(self, key: PRNGKeyArray, z: Float[Array, "*m"]) -> Array:
-        return jnp.where(add_noise(key, z, self.var) >= 0, 1, -1).astype(z.dtype)
+        return each_part(lambda z: jnp.where(z >= 0, 1, -1).astype(z.dtype), add_noise(key, z, self.var))
+
+    def component(self) -> Channel:
+        return self
 
     def prediction_error(self, q: Array, v: Array, gain: ArrayLike, is_complex: bool) -> Float[Array, ""]:
-        return jnp.arctan2(jnp.sqrt(v + self.var), gain * jnp.sqrt(q)) / jnp.pi
+        wrong = jnp.arctan2(jnp.sqrt(v + self.var), gain * jnp.sqrt(q)) / jnp.pi
+        return wrong * (2 - wrong) if is_complex else wrong
 
     def panel_ends(self, v: Float[Array, ""]) -> Float[Array, " ends"]:
         return super().panel_ends(v + self.var)
@@ -80,7 +95,7 @@ class Logistic(_Binary):
         variance, log_weight = (
             x.reshape(-1, *[1] * flip.ndim).astype(u.dtype) for x in _logistic_as_gaussians()
         )
-        probit = _positive(jnp.where(flip, -u - v, u), v + variance)
+        probit = positive(jnp.where(flip, -u - v, u), v + variance)
         log_z, g, dg = mix(Moments(probit.log_z + log_weight, probit.g, probit.dg))
         log_z, g = jnp.where(flip, log_z + u + v / 2, log_z), jnp.where(flip, 1 - g, g)
         return Score(log_z, y * g / self.scale, dg / self.scale**2)
@@ -92,3 +107,30 @@ class Logistic(_Binary):
 
     def panel_ends(self, v: Float[Array, ""]) -> Float[Array, " ends"]:
         return spread(0.0, jnp.sqrt(v + 3 * self.scale**2), BUMP * (1 + BUMP**2 / 100))
+
+
+class Door(_Binary):
+    """y = +1 if |z| > `width`, and else −1: the symmetric perceptron."""
+
+    width: Float[Array, "*#m"] = parameter(POSITIVE)
+
+    def score(self, y: Float[Array, "*m"], omega: Float[Array, "*m"], v: Float[Array, "*#m"]) -> Score:
+        side, precision = jnp.where(omega < 0, -1, 1), jax.lax.rsqrt(v)
+        near, far = positive(side * omega - self.width, v), positive(-side * omega - self.width, v)
+        outside = mix(stack(Moments(*near), Moments(far.log_z, -far.g, far.dg)))
+        log_z, mean, lost = interval((side * omega - self.width) * precision, 2 * self.width * precision)
+        inside = log_z, -mean * precision, -lost / v
+        log_z, g, dg = (jnp.where(y > 0, a, b) for a, b in zip(outside, inside, strict=True))
+        return Score(log_z, side * g, dg)
+
+    def sample(self, key: PRNGKeyArray, z: Float[Array, "*m"]) -> Array:
+        return jnp.where(jnp.abs(z) > self.width, 1, -1).astype(z.dtype)
+
+    def hides_sign(self, y: Float[Array, " m"], omega: Float[Array, ""]) -> ArrayLike:
+        return True
+
+    def panel_ends(self, v: Float[Array, ""]) -> Float[Array, " ends"]:
+        return spread(jnp.stack([-self.width, self.width]), jnp.sqrt(v))
+
+    def resolution(self, power: Float[Array, ""]) -> Float[Array, ""]:
+        return (200 * jnp.finfo(power.dtype).eps * self.width) ** 2

@@ -19,7 +19,8 @@ def add_noise(key: PRNGKeyArray, z: Array, var: Array) -> Array:
     return z + jnp.sqrt(var).astype(z.dtype) * jax.random.normal(key, z.shape, z.dtype)
 
 
-def _score(residual: Array, var: Array) -> Score:
+def normal_score(residual: Array, var: Array) -> Score:
+    """The score of N(y; ω, var), given y − ω."""
     precision = 1 / var
     g = residual * precision
     if jnp.iscomplexobj(residual):
@@ -39,11 +40,12 @@ class Gaussian(Channel):
 
     is_additive: ClassVar[bool] = True
     is_log_concave: ClassVar[bool] = True
+    has_own_quadrature: ClassVar[bool] = True
 
     var: Float[Array, "*#m"] = parameter(NONNEGATIVE, 0.0)
 
     def score(self, y: Inexact[Array, "*m"], omega: Inexact[Array, "*m"], v: Float[Array, "*#m"]) -> Score:
-        return _score(y - omega, v + self.var)
+        return normal_score(y - omega, v + self.var)
 
     def white_noise(self) -> Float[Array, ""] | None:
         # A subclass with a score of its own is another likelihood.
@@ -63,13 +65,17 @@ class Outliers(Channel):
     """y = z + N(0, var), with a further N(0, outlier_var) on a `fraction` of the measurements."""
 
     is_additive: ClassVar[bool] = True
+    has_own_quadrature: ClassVar[bool] = True
 
     var: Float[Array, "*#m"] = parameter(NONNEGATIVE, 0.0)
     fraction: Float[Array, "*#m"] = parameter(UNIT, 0.05)
     outlier_var: Float[Array, "*#m"] = parameter(POSITIVE, 1.0)
 
     def score(self, y: Inexact[Array, "*m"], omega: Inexact[Array, "*m"], v: Float[Array, "*#m"]) -> Score:
-        clean, wild = _score(y - omega, v + self.var), _score(y - omega, v + self.var + self.outlier_var)
+        clean, wild = (
+            normal_score(y - omega, v + self.var),
+            normal_score(y - omega, v + self.var + self.outlier_var),
+        )
         parts = stack(
             Moments(clean.log_z + safe_log(1 - self.fraction), clean.g, clean.dg),
             Moments(wild.log_z + safe_log(self.fraction), wild.g, wild.dg),
@@ -84,6 +90,6 @@ class Outliers(Channel):
     def outcomes(self, omega: Float[Array, " k"], v: Float[Array, ""]) -> tuple[Array, Float[Array, "j k"]]:
         return _outcomes(self, omega, v, jnp.stack([v + self.var, v + self.var + self.outlier_var]))
 
-    def resolution(self) -> float:
+    def resolution(self, power: Float[Array, ""]) -> float:
         """Below this, the squared scores of the two kinds of noise overflow."""
         return float(jnp.finfo(self.var.dtype).tiny) ** 0.4

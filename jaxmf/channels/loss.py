@@ -119,5 +119,16 @@ class Loss(Channel):
         if self.name in ("logistic", "hinge"):
             require("y", y, lambda y: (y == 1) | (y == -1), f"−1 or +1 for the {self.name} loss")
 
+    def adds_noise(self) -> bool:
+        return self.is_additive
+
+    def panel_ends(self, v: Float[Array, ""]) -> Float[Array, " ends"]:
+        """For y = ±1, the minimizer passes the margins 0 and 1 as ω passes them, and again v sooner."""
+        bends = np.array(
+            [-12, -4, 0, 4, 12] if self.name == "logistic" else [1] if self.name else [-1, 0, 1, 3]
+        )
+        ends = jnp.concatenate([bends + 0 * v, bends - v])
+        return jnp.concatenate([ends, -ends])
+
     def outcomes(self, omega: Float[Array, " k"], v: Float[Array, ""]) -> tuple[Array, Float[Array, "j k"]]:
         raise InputError("a loss is not a distribution: in the theory it can only be the student's")

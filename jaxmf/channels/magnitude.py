@@ -13,12 +13,14 @@ from jaxmf.channels.gaussian import add_noise
 from jaxmf.numerics.arrays import abs2
 from jaxmf.numerics.constraints import NONNEGATIVE, parameter
 from jaxmf.numerics.quadrature import panels, standard_normal
+from jaxmf.numerics.truncated import tail
 
 
 class Abs(Channel):
     """y = |z + N(0, var)|, for real or complex z."""
 
     is_circular: ClassVar[bool] = True
+    has_own_quadrature: ClassVar[bool] = True
 
     var: Float[Array, "*#m"] = parameter(NONNEGATIVE, 0.0)
 
@@ -43,6 +45,18 @@ class Abs(Channel):
             return y, weights / weights.sum(0)
         z, weights = standard_normal(v.dtype)
         return jnp.abs(omega + jnp.sqrt(v + self.var) * z[:, None]), weights[:, None]
+
+    def prediction_error(self, q: Array, v: Array, gain: ArrayLike, is_complex: bool) -> Float[Array, ""]:
+        if is_complex:
+            return super().prediction_error(q, v, gain, is_complex)
+        (omega, weights), width = self.fields(q, v, False), jnp.sqrt(v + self.var)
+        # The mean of y exceeds the magnitude of its center by twice the mean of the part that is folded over.
+        true, believed = centers = jnp.abs(jnp.stack([gain * omega, omega]))
+        folded = tail(centers / width)
+        lift, believed_lift = 2 * width * jnp.exp(folded.log_mass) * folded.excess
+        return jnp.sum(
+            weights * (width**2 - lift * (2 * true + lift) + (true - believed + lift - believed_lift) ** 2)
+        )
 
     def panel_ends(self, v: Float[Array, ""]) -> Float[Array, " ends"]:
         return super().panel_ends(v + self.var)

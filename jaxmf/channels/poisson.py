@@ -1,5 +1,7 @@
 """Counts."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -58,6 +60,8 @@ def _nodes(rate: Array, v: Array) -> tuple[Array, Array]:
 
 class Poisson(Channel):
     """y is a Poisson count with mean `rate` · exp(z)."""
+
+    has_own_quadrature: ClassVar[bool] = True
 
     rate: Float[Array, "*#m"] = parameter(POSITIVE, 1.0)
 

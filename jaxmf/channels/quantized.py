@@ -1,11 +1,14 @@
 """Measurements rounded to a few levels."""
 
+from typing import ClassVar
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from jaxmf.channels.base import Channel, Score
+from jaxmf.channels.base import Channel, Score, by_component, each_part, real_parts
 from jaxmf.channels.gaussian import add_noise
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float
@@ -19,7 +22,12 @@ _MAX_BITS = 24
 
 
 class Quantized(Channel):
-    """y is the bin of z + N(0, var): 0 below the first of the rising `edges`, `len(edges)` above the last."""
+    """y is the bin of z + N(0, var): 0 below the first of the rising `edges`, `len(edges)` above the last.
+
+    A complex z has a bin for each part, and y is their complex sum.
+    """
+
+    has_own_quadrature: ClassVar[bool] = True
 
     edges: Float[Array, " edges"] = parameter(FIXED, rank=1)
     var: Float[Array, "*#m"] = parameter(NONNEGATIVE, 0.0)
@@ -36,6 +44,8 @@ class Quantized(Channel):
         return cls(as_float(step) * np.arange(1 - 2 ** (bits - 1), 2 ** (bits - 1)), as_float(var))
 
     def score(self, y: Float[Array, "*m"], omega: Float[Array, "*m"], v: Float[Array, "*#m"]) -> Score:
+        if jnp.iscomplexobj(omega):
+            return by_component(self, y, omega, v)
         index, last = y.astype(jnp.int32), len(self.edges)
         low, high = self.edges[jnp.maximum(index - 1, 0)], self.edges[jnp.minimum(index, last - 1)]
         flip = (index == 0) | ((index < last) & (low + high < 2 * omega))
@@ -45,14 +55,22 @@ class Quantized(Channel):
         return Score(log_z, jnp.where(flip, -mean, mean) * precision, -lost * precision**2)
 
     def sample(self, key: PRNGKeyArray, z: Float[Array, "*m"]) -> Array:
-        return jnp.digitize(add_noise(key, z, self.var), self.edges).astype(z.dtype)
+        return each_part(lambda z: jnp.digitize(z, self.edges).astype(z.dtype), add_noise(key, z, self.var))
+
+    def component(self) -> Channel:
+        return eqx.tree_at(lambda channel: channel.edges, self, 2**0.5 * self.edges)
 
     def hides_sign(self, y: Float[Array, " m"], omega: Float[Array, ""]) -> ArrayLike:
         return False
 
     def check(self, y: ArrayLike) -> None:
         last = len(self.edges)
-        require("y", y, lambda y: (y >= 0) & (y <= last) & (y == np.round(y)), f"a bin from 0 to {last}")
+        require(
+            "y",
+            real_parts(y),
+            lambda y: (y >= 0) & (y <= last) & (y == np.round(y)),
+            f"a bin from 0 to {last}",
+        )
 
     def outcomes(self, omega: Float[Array, " k"], v: Float[Array, ""]) -> tuple[Array, Float[Array, "j k"]]:
         if len(self.edges) >= _MAX_THEORY_BINS:
@@ -65,5 +83,5 @@ class Quantized(Channel):
     def panel_ends(self, v: Float[Array, ""]) -> Float[Array, " ends"]:
         return spread(self.edges, jnp.sqrt(v + self.var), np.array([-8, -4, -2, 0, 2, 4, 8.0]))
 
-    def resolution(self) -> Float[Array, ""]:
+    def resolution(self, power: Float[Array, ""]) -> Float[Array, ""]:
         return (200 * jnp.finfo(self.edges.dtype).eps) ** 2 * jnp.max(self.edges**2)

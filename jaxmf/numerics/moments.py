@@ -1,6 +1,5 @@
 """The first three cumulants of a measure, and of sums of measures."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -37,16 +36,6 @@ def mix(parts: Moments) -> Moments:
     center = fold(jnp.add, weight * mean, 0) / z
     # A sum of positive terms: E[x²] − E[x]² cancels in float32.
     return Moments(top + jnp.log(z), center, fold(jnp.add, weight * (var + abs2(mean - center)), 0) / z)
-
-
-def derivatives(log_z: Callable[[Array], Array], x: Array) -> Moments:
-    """An entrywise function with its first two derivatives: the moments that it generates."""
-
-    def with_slope(x: Array) -> tuple[Array, Array]:
-        return jax.jvp(log_z, (x,), (jnp.ones_like(x),))
-
-    (value, slope), (_, curvature) = jax.jvp(with_slope, (x,), (jnp.ones_like(x),))
-    return Moments(value, slope, curvature)
 
 
 def gaussian_tilt(mean: Array, var: Array, a: Array, b: Array) -> Moments:

@@ -8,6 +8,8 @@ from jaxtyping import Array, Float
 
 # Panel ends, in standard deviations, that resolve a Gaussian bump and a sigmoid on its flank.
 BUMP = np.linspace(-9, 9, 13)
+# The same for a bump with kinks in unknown places.
+FINE = np.linspace(-5.875, 5.875, 48)
 LEGENDRE = np.polynomial.legendre.leggauss(8)
 
 
@@ -54,3 +56,9 @@ def normal_panels(var: Array, ends: Float[Array, " ends"], is_complex: bool) -> 
     nodes, weights = (rings if is_complex else unsorted_panels)(ends)
     weights = weights * jnp.exp(-((nodes / width) ** 2) / (1 if is_complex else 2))
     return nodes + 0j if is_complex else nodes, weights / weights.sum()
+
+
+def whole(mass: Float[Array, ""]) -> Float[Array, ""]:
+    """1 if a quadrature found this mass where it should find 1, and NaN if it missed some."""
+    tolerance = 1e-4 if jnp.finfo(mass.dtype).bits == 64 else 5e-3
+    return jnp.where(jnp.abs(mass - 1) < tolerance, jnp.ones_like(mass), jnp.nan)

@@ -57,6 +57,21 @@ def tail(x: Array) -> Tail:
     return Tail(*(jnp.where(is_far, a, b) for a, b in zip(fraction, direct, strict=True)))
 
 
+@jax.custom_jvp
+def log_cdf(x: Array) -> Array:
+    """log P(z < x), with two derivatives that hold in the tail."""
+    return tail(-x).log_mass
+
+
+@jax.custom_jvp
+def _hazard(x: Array) -> Array:
+    return tail(x).mean
+
+
+log_cdf.defjvps(lambda step, _, x: step * _hazard(-x))
+_hazard.defjvps(lambda step, hazard, x: step * hazard * tail(x).excess)
+
+
 @jax.jit
 def interval(low: Array, width: Array) -> tuple[Array, Array, Array]:
     """log P, mean and 1 − variance of z ~ N(0, 1) given low < z < low + width.

@@ -3,6 +3,9 @@
 Bayes-optimal models are read off one curve of fixed points. A student has no such curve, and is iterated.
 """
 
+import dataclasses
+import functools
+import itertools
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
@@ -15,32 +18,34 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, ArrayLike
 
-from jaxmf.channels import Channel
 from jaxmf.errors import InputError
 from jaxmf.numerics.quadrature import LEGENDRE
 from jaxmf.planted.models import GLM, Model, Spiked
-from jaxmf.priors import Prior
+from jaxmf.theory import scalar
 from jaxmf.theory.curves import Curve, Spectrum, glm_curve, spike_curve
-from jaxmf.theory.evolution import state_evolution
-from jaxmf.theory.recursion import Evolution
+from jaxmf.theory.mismatch import Mismatched, Student
+from jaxmf.theory.recursion import Evolution, evolve
 from jaxmf.theory.tables import InputTable, in_double, input_table, output_table
 
 # A function of no arguments that builds a model.
 Recipe: TypeAlias = Callable[[], Any]
 
 _NAMES = ("mse", "overlap", "self_overlap", "generalization_error")
+# A student's error below this share of E x² is exact recovery.
+_EXACT = 1e-8
+_MOST_STEPS = 20_000
 _REMEMBERED = 512
 _tables: OrderedDict[Any, Any] = OrderedDict()
 _lock = threading.Lock()
 
 
-def _once(tabulate: Callable[..., Any], *parts: Any) -> Any:
-    """`tabulate(*parts)`, remembered by value, for the second of the two functions that read it."""
-    leaves, structure = jax.tree.flatten(parts)
+def _once(key: Any, tabulate: Callable[..., Any], *arguments: Any) -> Any:
+    """`tabulate(*arguments)`, remembered by the values in `key`: a sweep's models share their parts."""
+    leaves, structure = jax.tree.flatten(key)
     key = tabulate, structure, *((np.shape(x), np.asarray(x).tobytes()) for x in leaves)
     with _lock:
         if key not in _tables:
-            _tables[key] = tabulate(*parts)
+            _tables[key] = tabulate(*arguments)
             if len(_tables) > _REMEMBERED:
                 _tables.popitem(last=False)
         return _tables[key]
@@ -63,53 +68,112 @@ def _spectrum(model: GLM) -> Spectrum | None:
     return Spectrum(squares / (weights @ values**2), np.bincount(place, weights))
 
 
-def _recipe(model: Model | Recipe) -> Recipe:
-    return model if callable(model) else Partial(_itself, model)
-
-
 def _itself(model: Any) -> Any:
     return model
 
 
-def _first_prior(make: Recipe) -> Prior:
-    return make().prior
-
-
-def _column_prior(make: Recipe) -> Prior:
-    return make().column_prior
-
-
-def _teacher(make: Recipe) -> tuple[Prior, Channel]:
-    model = make()
-    return model.prior, model.channel
-
-
-def _glm_curve(make: Recipe, model: GLM) -> Curve:
-    inputs = _once(input_table, Partial(_first_prior, make))
-    return glm_curve(inputs, _once(output_table, Partial(_teacher, make), inputs.power), _spectrum(model))
-
-
-def _factors(make: Recipe, model: Spiked) -> list[InputTable]:
-    picks = (_first_prior, _column_prior)[: len(model.priors)]
-    return [_once(input_table, Partial(pick, make)) for pick in picks]
-
-
-def _has_theory(model: GLM) -> bool:
-    return model.solver == "vamp" or (model.solver == "amp" and model.spectrum is None)
+def _field(make: Recipe, name: str) -> Any:
+    return getattr(make(), name)
 
 
 @eqx.filter_jit
-def _evolve(make: Recipe, alpha: Array) -> Evolution:
+def _signature(make: Recipe) -> Array:
+    """Values of log Z that tell priors apart, whatever their closures hold."""
+    prior, a = make(), np.geomspace(1e-4, 1e8, 12)
+    return prior.log_z(a, np.sin(np.arange(12)) * (a + a**0.5) * (1 + 0j if prior.is_complex else 1))
+
+
+class _Theory:
+    """The tables and the recursion of one model."""
+
+    def __init__(self, model: Model | Recipe) -> None:
+        self.make: Recipe = model if callable(model) else Partial(_itself, model)
+        self.model: Any = self.make()
+
+    def _part(self, name: str) -> tuple[Recipe, bool]:
+        """How to build a part inside `jit`, and whether it is new each time, as one with a closure is."""
+        part = getattr(self.model, name)
+        is_new = jax.tree.structure(part) != jax.tree.structure(_field(self.make, name))
+        return Partial(_field, self.make, name) if is_new else Partial(_itself, part), is_new
+
+    def inputs(self, name: str = "prior") -> InputTable:
+        make, is_new = self._part(name)
+        with jax.enable_x64(True):
+            return _once(_signature(in_double(make)) if is_new else make, input_table, make)
+
+    def factors(self) -> list[InputTable]:
+        return [self.inputs(name) for name in ("prior", "column_prior")[: len(self.model.priors)]]
+
+    def curve(self) -> Curve:
+        inputs = self.inputs()
+        arguments = self._part("channel")[0], inputs.power, self.model.prior.is_complex
+        return glm_curve(inputs, _once(arguments, output_table, *arguments), _spectrum(self.model))
+
+    @property
+    def exists(self) -> bool:
+        return self.model.solver == "vamp" or (self.model.solver == "amp" and self.model.spectrum is None)
+
+    @property
+    def is_optimal(self) -> bool:
+        return self.model.student is None and not self.model.learn
+
+    def evolution(self) -> Callable[[float], Evolution]:
+        """The student's fixed point as a function of the rate."""
+        make, spectrum = in_double(self.make), _spectrum(self.model)
+
+        def at(alpha: float) -> Evolution:
+            with jax.enable_x64(True):
+                return jax.device_get(_evolve(make, spectrum, np.array(alpha, float)))
+
+        return at
+
+
+@eqx.filter_jit
+def _evolve(make: Recipe, spectrum: Spectrum | None, alpha: Array) -> Evolution:
     model = make()
-    return state_evolution(
-        model.prior, model.channel, alpha, student=model.believed, learn=model.learn, tol=1e-7
-    )
+    teacher = scalar.Model(model.prior, model.channel, alpha)
+    teacher = eqx.tree_at(lambda teacher: teacher.depth, teacher, jnp.asarray(_EXACT**2))
+    matrix = alpha if spectrum is None else spectrum.modes(alpha)
+    recursion = Mismatched.of(teacher, matrix, "uninformed", Student(*model.believed, model.learn))
+    return dataclasses.replace(evolve(recursion, _MOST_STEPS, 1e-7, False), student=None)
 
 
-def _evolved(make: Recipe, alpha: np.ndarray) -> dict[str, np.ndarray]:
-    with jax.enable_x64(True):
-        found = _evolve(in_double(make), alpha)
-        return {"mse": np.where(found.converged, found.mse, np.nan)}
+def _boundary(holds: Callable[[float], bool], low: float, high: float) -> float:
+    """Where `holds` turns true between two rates, to a thousandth."""
+    while high > 1.001 * low:
+        middle = (low * high) ** 0.5
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return (low * high) ** 0.5
+
+
+def _student_transitions(theory: _Theory, weak: float, algorithmic: float) -> dict[str, float]:
+    """A student needs at least the true model's rates, so the search starts from those."""
+    at, power = functools.cache(theory.evolution()), theory.inputs().power
+    found = {"weak": np.nan, "algorithmic": np.nan}
+
+    def log_mse(alpha: float) -> float:
+        return float(np.log(at(alpha).mse / power))
+
+    def sees(alpha: float) -> bool:
+        return bool(at(alpha).overlap ** 2 > 1e-5 * power * at(alpha).self_overlap)
+
+    rungs = 0.99 * 1.3 ** np.arange(12)
+    if np.isfinite(weak) and (high := next(filter(sees, weak * rungs[1:]), None)):
+        found["weak"] = _boundary(sees, high / 1.3, high)
+    if np.isnan(algorithmic):
+        return found
+    rates = algorithmic * rungs
+    if high := next((rate for rate in rates[1:] if log_mse(rate) < np.log(_EXACT)), None):
+        return {
+            **found,
+            "algorithmic": _boundary(lambda rate: log_mse(rate) < np.log(_EXACT), high / 1.3, high),
+        }
+    # With noise, follow the steepest fall of the error, and see whether it stays a jump.
+    low, high = max(itertools.pairwise(rates), key=lambda pair: log_mse(pair[0]) - log_mse(pair[1]))
+    while high > 1.001 * low:
+        middle = (low * high) ** 0.5
+        low, high = (low, middle) if 2 * log_mse(middle) < log_mse(low) + log_mse(high) else (middle, high)
+    return {**found, "algorithmic": (low * high) ** 0.5 if log_mse(low) - log_mse(high) > 0.3 else np.nan}
 
 
 def predictions(model: Model | Recipe, alpha: ArrayLike) -> dict[str, np.ndarray]:
@@ -124,28 +188,27 @@ def predictions(model: Model | Recipe, alpha: ArrayLike) -> dict[str, np.ndarray
         `theory_mse`, `theory_overlap`, `theory_self_overlap` and, for a `GLM`, `theory_generalization_error`,
         each with a value per rate; NaN where the theory fails. Nothing if the model has no theory.
     """
-    rates, make = np.atleast_1d(np.asarray(alpha, float)), _recipe(model)
-    model = make()
+    rates, theory = np.atleast_1d(np.asarray(alpha, float)), _Theory(model)
     try:
         with np.errstate(all="ignore"):
-            if isinstance(model, Spiked):
-                control = np.array([1 / float(model.var)])
-                distinct, place = np.unique(rates if model.column_prior else 0 * rates, return_inverse=True)
-                tables = _factors(make, model)
-                each = [spike_curve(tables, rate).reached(control) for rate in distinct]
+            if isinstance(theory.model, Spiked):
+                factors, control = theory.factors(), np.array([1 / float(theory.model.var)])
+                distinct, place = np.unique(rates if len(factors) == 2 else 0 * rates, return_inverse=True)
+                each = [spike_curve(factors, rate).reached(control) for rate in distinct]
                 found = {name: np.concatenate([one[name] for one in each])[place] for name in each[0]}
-            elif not _has_theory(model):
+            elif not theory.exists:
                 return {}
-            elif model.student is None and not model.learn:
-                found = _glm_curve(make, model).reached(rates)
-            elif model.spectrum is None:
-                found = _evolved(make, rates)
+            elif theory.is_optimal:
+                found = theory.curve().reached(rates)
             else:
-                return {}
+                ends = [*map(theory.evolution(), rates)]
+                found = {
+                    name: np.array([getattr(end, name) if end.converged else np.nan for end in ends])
+                    for name in _NAMES
+                }
     except InputError:
         return {}
-    if "overlap" in found:
-        found.setdefault("self_overlap", found["overlap"])
+    found.setdefault("self_overlap", found["overlap"])
     return {f"theory_{name}": found[name] for name in _NAMES if name in found}
 
 
@@ -161,20 +224,21 @@ def transitions(model: Model | Recipe, alpha: float = 1.0) -> dict[str, float]:
         jumps or vanishes; `algorithmic`, where the solver's does; and for a spike `spectral`, where PCA first
         sees it. Each is NaN where there is no such point. Nothing if the model has no theory.
     """
-    model = (make := _recipe(model))()
+    theory = _Theory(model)
     try:
         with np.errstate(all="ignore"):
-            if isinstance(model, Spiked):
-                return _spike_transitions(_factors(make, model), float(alpha))
-            if not _has_theory(model):
+            if isinstance(theory.model, Spiked):
+                return _spike_transitions(theory.factors(), float(alpha))
+            if not theory.exists:
                 return {}
-            curve = _glm_curve(make, model)
+            curve = theory.curve()
             information, algorithmic = curve.first_order()
+            found = {"weak": curve.weak, "information": information, "algorithmic": algorithmic}
+            if not theory.is_optimal:
+                found |= _student_transitions(theory, curve.weak, algorithmic)
     except InputError:
         return {}
-    if model.student is not None or model.learn:
-        return {"information": float(information)}
-    return {"weak": float(curve.weak), "information": float(information), "algorithmic": float(algorithmic)}
+    return {name: round(float(rate), 12) for name, rate in found.items()}
 
 
 def _spike_transitions(tables: list[InputTable], alpha: float) -> dict[str, float]:

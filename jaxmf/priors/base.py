@@ -1,22 +1,40 @@
 """What a solver and its theory need from a prior."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Inexact, PRNGKeyArray
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import abs2, average
+from jaxmf.numerics.arrays import abs2, average, cast
 from jaxmf.numerics.constraints import Parametrized
-from jaxmf.numerics.moments import Moments, derivatives
-from jaxmf.numerics.quadrature import BUMP, rings, spread, unsorted_panels
+from jaxmf.numerics.derivatives import derivatives, steadily
+from jaxmf.numerics.moments import Moments
+from jaxmf.numerics.quadrature import rings, unsorted_panels, whole
+from jaxmf.priors.chart import Chart, digits_kept, draw, survey
 
-# A sparse or heavy-tailed prior has mass many standard deviations out.
-_FAR = np.array([12, 16, 22, 30, 42, 60, 90, 140, 220])
-_HEAVY_BUMP = np.concatenate([-_FAR, BUMP, _FAR])
+_draw = eqx.filter_jit(draw)
+
+
+class Posteriors(NamedTuple):
+    """Nodes `r` and `weights` that average over r = x + N(0, noise), and at each what is known of x.
+
+    Attributes:
+        r: The nodes.
+        weights: Their weights, which add up to 1; NaN if the quadrature failed its check.
+        mean: E[x | r].
+        var: The variance of x given r.
+        log_density: log P(r).
+    """
+
+    r: Array
+    weights: Array
+    mean: Array
+    var: Array
+    log_density: Array
 
 
 class Prior(Parametrized):
@@ -29,6 +47,8 @@ class Prior(Parametrized):
     is_complex: ClassVar[bool] = False
     # Whether `tilt` gives a log Z, from which EM learns.
     has_log_z: ClassVar[bool] = True
+    # Whether it is a penalty, whose `tilt` gives a minimizer in place of a mean.
+    is_minimizer: ClassVar[bool] = False
     # Whether parameters belong to groups or neighborhoods of entries, which then keep their own variances.
     is_local: ClassVar[bool] = False
 
@@ -49,8 +69,14 @@ class Prior(Parametrized):
         return Moments(log_z, mean, jnp.where(var < 0, 0, var))
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
-        """Independent draws."""
-        raise InputError(f"{type(self).__name__} has no way to sample")
+        """Independent draws. From log Z alone they come from a table, which is exact at the atoms."""
+        hint = f"{type(self).__name__} cannot be sampled from log Z; add a method sample(key, shape, dtype)"
+        if self.is_complex or not self.has_log_z or self.moments().var.ndim:
+            raise InputError(hint)
+        x = _draw(cast(self, jnp.result_type(dtype)), key, tuple(shape), jnp.result_type(dtype))
+        if not isinstance(x, jax.core.Tracer) and jnp.isnan(x).any():
+            raise InputError(hint)
+        return x
 
     def entry_groups(self) -> tuple[Array | None, int]:
         """The group of each entry and the number of groups, if each group has its own parameters."""
@@ -78,47 +104,122 @@ class Prior(Parametrized):
 
     def moments(self, dtype: DTypeLike = float) -> Moments:
         """The mean and variance before any observation."""
-        return self.tilt(jnp.zeros((), dtype), jnp.zeros((), dtype))
+        zero = jnp.zeros((), dtype)
+        return self.tilt(zero, zero + 0j if self.is_complex else zero)
 
-    def log_density(self, r: Inexact[Array, "*n"], noise: Float[Array, ""]) -> Float[Array, "*n"]:
+    def log_density(self, r: Inexact[Array, "*n"], noise: Float[Array, "*#n"]) -> Float[Array, "*n"]:
         """log P(r). This form loses digits as the noise vanishes, so the built-in priors have their own."""
-        return self.log_z(1 / noise, r / noise) - (r**2 / noise + jnp.log(2 * jnp.pi * noise)) / 2
+        zero = jnp.zeros((), r.dtype)
+        log_z = steadily(self.log_z, 1 / noise, r / noise) - steadily(self.log_z, zero.real, zero)
+        halves = 1 if self.is_complex else 2
+        return log_z - (abs2(r) / noise + jnp.log(halves * jnp.pi * noise)) / halves
 
     def resolution(self, dtype: DTypeLike) -> float:
-        """The least noise, as a share of E x², at which the theory keeps its digits."""
-        return float(jnp.finfo(dtype).eps) ** 0.6 if type(self).log_density is Prior.log_density else 0.0
+        """The least noise, as a share of r², at which `log_density` keeps its digits."""
+        return digits_kept(dtype) if type(self).log_density is Prior.log_density else 0.0
+
+    def chart(self, dtype: DTypeLike) -> Chart:
+        """Where the mass lies, and the atoms and edges."""
+        return survey(self, dtype)
+
+    def charted(self, dtype: DTypeLike) -> "Prior":
+        """The prior with its `chart` at hand, if its theory needs one."""
+        own = (getattr(type(self), name) is getattr(Prior, name) for name in _THEORY)
+        return _Charted(self, self.chart(dtype)) if all(own) else self
 
     def panel_ends(self, noise: Float[Array, ""]) -> Float[Array, " ends"]:
-        """Points between which P(r) and the posterior are smooth. These suit an atom or a kink at zero."""
-        _, mean, var = self.moments(noise.dtype)
-        return jnp.concatenate(
-            [spread(0.0, jnp.sqrt(noise)), spread(mean, jnp.sqrt(var + noise), _HEAVY_BUMP)]
-        )
+        """Points between which P(r) and the posterior are smooth."""
+        return self.chart(noise.dtype).panel_ends(noise, self.resolution(noise.dtype))
 
-    def observations(self, noise: Float[Array, ""], kinks: Array | None = None) -> tuple[Array, Array]:
-        """Nodes and weights that average over r a function that may jump at `kinks`.
+    def kinks(self, a: Float[Array, ""], scatter: Float[Array, ""]) -> Float[Array, " ends"]:
+        """Fields b between which `tilt` is smooth, for a student whose b has noise of variance `scatter`."""
+        return a * self.panel_ends(1 / a)
 
-        For a complex prior the nodes are radii, each standing for its circle.
-        """
+    def nodes(self, noise: Float[Array, ""], kinks: Array | None = None) -> tuple[Array, Array]:
+        """Values of r and the length or area that each stands for. A complex one stands for its circle."""
         ends = self.panel_ends(noise)
-        if self.is_complex:
-            r, widths = rings(ends if kinks is None else jnp.concatenate([ends, kinks]))
-        else:
-            r, widths = unsorted_panels(ends, kinks)
-        weights = widths * jnp.exp(self.log_density(r, noise))
-        return r, weights / weights.sum()
+        if not self.is_complex:
+            return unsorted_panels(ends, kinks)
+        radii, areas = rings(ends if kinks is None else jnp.concatenate([ends, kinks]))
+        return radii + 0j, areas
+
+    def posteriors(self, noise: Float[Array, ""], kinks: Array | None = None) -> Posteriors:
+        """A quadrature over r, for functions that may jump at `kinks`, with the posterior at each node."""
+        return _posteriors(self, noise, kinks)
 
     def mmse(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         """The least mean squared error in estimating x from r."""
-        r, weights = self.observations(noise)
-        return jnp.sum(weights * self.tilt(1 / noise, r / noise).var)
+        seen = self.posteriors(noise)
+        return jnp.sum(seen.weights * seen.var)
 
     def overlap(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         """E|E[x | r]|², which is E|x|² − `mmse` but keeps its digits when small."""
-        r, weights = self.observations(noise)
-        return jnp.sum(weights * abs2(self.tilt(1 / noise, r / noise).mean))
+        seen = self.posteriors(noise)
+        return jnp.sum(seen.weights * abs2(seen.mean))
 
     def information(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         """The mutual information of x and r, in nats per real component."""
-        r, weights = self.observations(noise)
-        return -jnp.sum(weights * self.log_density(r, noise)) - jnp.log(2 * jnp.pi * jnp.e * noise) / 2
+        seen, parts = self.posteriors(noise), 2 if self.is_complex else 1
+        return (
+            -jnp.sum(seen.weights * seen.log_density) / parts
+            - jnp.log(2 / parts * jnp.pi * jnp.e * noise) / 2
+        )
+
+
+@eqx.filter_jit
+def _posteriors(prior: Prior, noise: Array, kinks: Array | None) -> Posteriors:
+    """Where the noise is too faint for log Z, a node is taken at the least noise that it can bear.
+
+    Nothing changes below that but the scale, so the node is then drawn toward its posterior mean.
+    """
+    resolution = prior.resolution(noise.dtype)
+
+    def resolved(r: Array) -> Array:
+        return prior.chart(noise.dtype).resolved(r, noise, resolution) if resolution else noise
+
+    if resolution and kinks is not None and not prior.is_complex:
+        blur, reach = resolved(kinks), 9 * jnp.sqrt(noise)
+        offset = jnp.nan_to_num(kinks - prior.tilt(1 / blur, kinks / blur).mean)
+        kinks += jnp.clip(offset, -reach, reach) * (jnp.sqrt(blur / noise) - 1)
+    r, sizes = prior.nodes(noise, kinks)
+    log_density = prior.log_density(r, resolved(r))
+    weights = sizes * jnp.exp(jnp.where(jnp.isnan(log_density), -jnp.inf, log_density))
+    if type(prior).panel_ends is Prior.panel_ends:
+        # A search may have missed something; and far from all mass, log Z may be no number.
+        r, log_density = (jnp.where(weights > 0, x, x[jnp.argmax(weights)]) for x in (r, log_density))
+        weights *= whole(weights.sum())
+    blur = resolved(r)
+    _, mean, var = prior.tilt(1 / blur, r / blur)
+    if resolution:
+        # The continuous part keeps the share `free` of the noise, and the doubt between parts fades faster.
+        shrink, free = jnp.sqrt(noise / blur), jnp.minimum(var / blur, 1) ** 2
+        free /= free + (1 - jnp.minimum(var / blur, 1)) ** 2
+        r, var = mean + (r - mean) * shrink, noise * free * (1 - shrink) + var * shrink**3
+        log_density -= (1 - free) * jnp.log(shrink) * (2 if prior.is_complex else 1)
+    return Posteriors(r, weights / weights.sum(), mean, var, log_density)
+
+
+_THEORY = ("chart", "panel_ends", "nodes", "posteriors", "mmse", "overlap", "information")
+
+
+class _Charted(Prior):
+    """A prior with the chart that was found for it."""
+
+    prior: Prior
+    found: Chart
+
+    @property
+    def is_complex(self) -> bool:  # type: ignore[override]
+        return self.prior.is_complex
+
+    def tilt(self, a: Float[Array, "*#n"], b: Inexact[Array, "*n"]) -> Moments:
+        return self.prior.tilt(a, b)
+
+    def log_density(self, r: Inexact[Array, "*n"], noise: Float[Array, "*#n"]) -> Float[Array, "*n"]:
+        return self.prior.log_density(r, noise)
+
+    def resolution(self, dtype: DTypeLike) -> float:
+        return self.prior.resolution(dtype)
+
+    def chart(self, dtype: DTypeLike) -> Chart:
+        return self.found

@@ -47,7 +47,3 @@ class ComplexGaussBernoulli(Prior):
 
     def panel_ends(self, noise: Float[Array, ""]) -> Float[Array, " ends"]:
         return spread(0.0, jnp.sqrt(jnp.stack([noise, noise + self.var])), (BUMP + 9) / 2.5)
-
-    def information(self, noise: Float[Array, ""]) -> Float[Array, ""]:
-        r, weights = self.observations(noise)
-        return -(jnp.sum(weights * self.log_density(r, noise)) + jnp.log(jnp.pi * jnp.e * noise)) / 2

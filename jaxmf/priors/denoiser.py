@@ -67,5 +67,5 @@ class Denoiser(Prior):
         var = jnp.full(b.shape, jnp.where(informed, noise * divergence, self.var), noise.dtype)
         return Moments(jnp.full_like(var, jnp.nan), jnp.where(informed, mean.reshape(b.shape), 0), var)
 
-    def observations(self, noise: Float[Array, ""], kinks: Array | None = None) -> tuple[Array, Array]:
+    def nodes(self, noise: Float[Array, ""], kinks: Array | None = None) -> tuple[Array, Array]:
         raise InputError("a denoiser is not a distribution, so it has no state evolution")

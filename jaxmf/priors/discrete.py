@@ -24,9 +24,6 @@ class _Alphabet(GaussianParts):
         switches = spread((letters[1:] + letters[:-1]) / 2, widths, _SWITCH)
         return jnp.concatenate([super().panel_ends(noise), switches])
 
-    def observations(self, noise: Float[Array, ""], kinks: Array | None = None) -> tuple[Array, Array]:
-        return super().observations(self._resolved(noise), kinks)
-
     def information(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         return super().information(self._resolved(noise))
 

@@ -66,7 +66,7 @@ class GaussianMixture(GaussianParts):
 
     def mmse(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         """The components' means are measured from r, since rounding would swamp their differences."""
-        r, weights = self.observations(noise)
+        r, weights, *_ = self.posteriors(noise)
         weight, mean, var = self._components_first(1)
         parts = gaussian_tilt(mean - r, var, 1 / noise, jnp.zeros_like(r))
         return jnp.sum(weights * mix(parts._replace(log_z=parts.log_z + safe_log(weight))).var)

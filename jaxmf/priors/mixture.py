@@ -12,6 +12,7 @@ from jaxmf.numerics.logs import safe_log
 from jaxmf.numerics.moments import Moments, gaussian_tilt, mix
 from jaxmf.numerics.quadrature import spread
 from jaxmf.priors.base import Prior
+from jaxmf.priors.chart import HEAVY_BUMP
 
 
 class Mixture(Prior):
@@ -37,6 +38,13 @@ class Mixture(Prior):
 
     def log_density(self, r: Float[Array, "*n"], noise: Float[Array, ""]) -> Float[Array, "*n"]:
         return mix(self.parts(r, 1 / noise, jnp.zeros_like(r))).log_z - jnp.log(2 * jnp.pi * noise) / 2
+
+    def panel_ends(self, noise: Float[Array, ""]) -> Float[Array, " ends"]:
+        """These suit an atom or a kink at zero."""
+        _, mean, var = self.moments(noise.dtype)
+        return jnp.concatenate(
+            [spread(0.0, jnp.sqrt(noise)), spread(mean, jnp.sqrt(var + noise), HEAVY_BUMP)]
+        )
 
 
 class GaussianParts(Mixture):

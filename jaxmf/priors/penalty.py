@@ -18,6 +18,7 @@ from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.constraints import NONNEGATIVE, parameter
 from jaxmf.numerics.moments import Moments
 from jaxmf.numerics.proximal import proximal, require_convex
+from jaxmf.numerics.quadrature import FINE, spread
 from jaxmf.priors.base import Prior
 
 
@@ -70,7 +71,12 @@ class Penalty(Prior):
         var = v * jnp.where(a == 0, 1, found.response)
         return Moments((b - a * found.z / 2) * found.z - self.cost(found.z), found.z, var)
 
-    def observations(self, noise: Float[Array, ""], kinks: Array | None = None) -> tuple[Array, Array]:
+    def kinks(self, a: Float[Array, ""], scatter: Float[Array, ""]) -> Float[Array, " ends"]:
+        known = jnp.stack([-self.l1, self.l1])
+        # Where a function of the user's bends is not known, so its panels are narrow.
+        return known if self.function is None else jnp.append(known, spread(0.0, jnp.sqrt(scatter), FINE))
+
+    def nodes(self, noise: Float[Array, ""], kinks: Array | None = None) -> tuple[Array, Array]:
         raise InputError("a penalty is not a distribution: in the theory it can only be the student's")
 
     def _own(self, x: Array) -> Array:

@@ -9,16 +9,17 @@ grows. With E = mmse(s), q = E x² − E and I = I(x; r), the control and the en
     symmetric spike     1 / var = 1 / (s q)         I + E² / (4 var)
     rectangular spike   1 / var = 1 / (α s q_v)     I + α I_v + α E E_v / (2 var)
 
-Here 1 / (Δ + v) is the channel's Fisher information; σ, v and λ are those of `jaxmf.theory.spectrum`; and the
+Here 1 / (Δ + v) is the channel's Fisher information; σ, v and λ are those of `jaxmf.theory.modes`; and the
 columns see the noise var / q. The fixed point of least entropy is the Bayes-optimal one. The sources are
 Barbier, Krzakala, Macris, Miolane and Zdeborová (2019), Takahashi and Kabashima (2020), and Lesieur, Krzakala
 and Zdeborová (2017).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxmf.theory.modes import Modes
 from jaxmf.theory.tables import LOG_NOISES, InputTable, OutputTable, interpolate
 
 # Points between two tabulated ones, so that straight lines between them err by about 1e-5.
@@ -95,8 +96,14 @@ class Curve:
 class Spectrum(NamedTuple):
     """The law of the nonzero squared singular values: `squares` of mean 1, with their `weights`."""
 
-    squares: np.ndarray
-    weights: np.ndarray
+    squares: Any
+    weights: Any
+
+    def modes(self, alpha: Any) -> Modes:
+        """Those of a matrix whose entries have variance 1 / N, at this rate; `alpha` may have an axis."""
+        xp, each = alpha.__array_namespace__(), (slice(None), *[None] * alpha.ndim)
+        squares = self.squares[each] * xp.maximum(alpha, 1)
+        return Modes.of(squares, self.weights[each], alpha, 1, xp.minimum(alpha, 1))
 
 
 def glm_curve(inputs: InputTable, outputs: OutputTable, spectrum: Spectrum | None = None) -> Curve:
@@ -125,15 +132,15 @@ def _through_spectrum(inputs: InputTable, outputs: OutputTable, spectrum: Spectr
         v, q = power / (1 + np.exp(-middle)), power / (1 + np.exp(middle))
         delta, doubt, _ = outputs.at(q, v)
         alpha = seen * (1 + delta / v)
-        squares, rank = np.maximum(alpha, 1) * spectrum.squares[:, None], np.minimum(1 / alpha, 1)
-        ratio = squares * sigma / delta
-        # Averages over the M modes, of which the share 1 − rank have no singular value.
-        missed = rank * (spectrum.weights @ (1 / (1 + ratio))) + (1 - rank)
-        found = rank * (spectrum.weights @ (ratio / (1 + ratio)))
-        told = rank * (spectrum.weights @ ((squares - 1) * ratio / (1 + ratio)))
-        above = delta * found / missed * q > (spared + sigma * told / missed) * v
+        modes = spectrum.modes(alpha)
+        _, passed_v, passed_q = modes.passed_on(sigma, delta, spared)
+        above = passed_v * q > passed_q * v
         low, high = np.where(above, middle, low), np.where(above, high, middle)
-    linear = alpha * (rank * (spectrum.weights @ np.log1p(ratio)) - np.log1p(v / delta)) + np.log1p(-seen)
+    linear = (
+        modes.over_columns(np.log1p(modes.squares * sigma / delta))
+        - alpha * np.log1p(v / delta)
+        + np.log1p(-seen)
+    )
     return doubt, alpha, linear / 2
 
 

@@ -1,4 +1,10 @@
-"""State evolution: the mean squared error of AMP, step by step, at large N."""
+"""State evolution: the mean squared error of AMP, step by step, at large N.
+
+For the true model, the error E and the overlap q = E x² − E follow (Donoho, Maleki and Montanari 2009; Rangan
+2011; for coupled blocks, Krzakala, Mézard, Sausset, Sun and Zdeborová 2012)
+
+    a = α · fisher(q, E)        E = mmse(1 / a).
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -15,8 +21,8 @@ from jaxmf.numerics.constraints import POSITIVE
 from jaxmf.numerics.machine import on_cpu
 from jaxmf.operators.profile import Profile
 from jaxmf.priors import Prior
-from jaxmf.theory.mismatch import Mismatched
-from jaxmf.theory.recursion import Evolution, Recursion, Start, change, evolve, starting_precision
+from jaxmf.theory.mismatch import Mismatched, Student
+from jaxmf.theory.recursion import Errors, Evolution, Recursion, Start, change, evolve, starting_precision
 from jaxmf.theory.scalar import Model
 from jaxmf.theory.vector import evolve_rows
 
@@ -61,8 +67,8 @@ class _BayesOptimal(Recursion[_State]):
     def residual(self, old: _State, new: _State) -> Array:
         return change(*(jnp.minimum(state.precision, 1e6 / self.model.floor) for state in (old, new)))
 
-    def error(self, state: _State) -> Array:
-        return state.mse[0] if self.is_plain else state.mse
+    def errors(self, state: _State) -> Errors:
+        return Errors.optimal(*(x[0] if self.is_plain else x for x in (state.mse, state.overlap)))
 
 
 def state_evolution(
@@ -85,35 +91,29 @@ def state_evolution(
         channel: The distribution of the measurements.
         alpha: The measurement rate M / N, an array of rates, or the `Profile` of a seeded matrix.
         start: `"uninformed"` is where AMP starts; `"informed"` is at the signal.
-        student: The prior and channel that AMP is given, if not the true ones.
+        student: The prior and channel that AMP is given, if not the true ones. With a `priors.Penalty` and
+            a `channels.Loss`, the result describes their minimizer.
         learn: Let the student learn its parameters by EM.
         freeze: Parameters that EM leaves alone, as in `jaxmf.amp`.
         max_steps: The most steps to take.
         tol: Stop at this relative change of a step; by default, at rounding error.
         history: Keep the MSE after each of `max_steps` steps.
+
+    Returns:
+        The errors at the fixed point, with the shape of `alpha`.
     """
     if isinstance(alpha, Profile):
         if student is not None or learn:
             raise InputError("coupled state evolution is Bayes-optimal: it takes no student and no learning")
     else:
         POSITIVE.check("alpha", alpha := as_float(alpha))
-    if student is not None and (not isinstance(student, tuple | list) or len(student) != 2):
-        raise InputError("student must be a pair (prior, channel)")
-    if learn and student is None:
-        student = prior, channel
-    return _evolve(prior, channel, alpha, start, student, learn, freeze, max_steps, tol, history)
+    pupil = Student.of((prior, channel), student, learn, freeze)
+    return _evolve(prior, channel, alpha, start, pupil, max_steps, tol, history)
 
 
 @eqx.filter_jit
 def _evolve(
-    prior: Prior,
-    channel: Channel,
-    alpha: Any,
-    start: Start,
-    student: Any,
-    learn: bool,
-    freeze: Any,
-    *options: Any,
+    prior: Prior, channel: Channel, alpha: Any, start: Start, student: Any, *options: Any
 ) -> Evolution:
     if getattr(prior, "row_shape", ()):
         if student is not None or isinstance(alpha, Profile):
@@ -126,7 +126,7 @@ def _evolve(
 
     def one(alpha: Array) -> Evolution:
         if student is not None:
-            return evolve(Mismatched.of(model, alpha, start, student, learn, freeze), *options)
+            return evolve(Mismatched.of(model, alpha, start, student), *options)
         return evolve(_BayesOptimal(model, alpha[None], jnp.ones((1, 1), model.dtype), start, True), *options)
 
     return _each_rate(one, alpha.astype(model.dtype))

@@ -46,9 +46,7 @@ def _scalar_channel(prior: RowPrior, snr: Array) -> tuple[Array, Array]:
     snr = jnp.maximum(snr, 1e-20)
     if isinstance(prior, Clusters):
         return (overlap := prior.overlap(snr)), jnp.maximum(1 - overlap, 0)
-    r, weights = prior.observations(1 / snr)
-    _, mean, var = prior.tilt(snr, r * snr)
-    return jnp.sum(weights * mean**2), jnp.sum(weights * var)
+    return prior.overlap(1 / snr), prior.mmse(1 / snr)
 
 
 class _Evolution(Iteration[Array]):

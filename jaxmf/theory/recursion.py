@@ -1,7 +1,7 @@
 """What the state evolutions share: their starts, their stopping rule and their result."""
 
 import abc
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import equinox as eqx
 import jax
@@ -22,6 +22,10 @@ class Evolution(Solution):
 
     Attributes:
         mse: The mean squared error per entry.
+        overlap: E x x̂.
+        self_overlap: E x̂².
+        generalization_error: On a fresh row, the chance of a wrong label or, where y is not a label, the mean
+            squared error of its prediction.
         blocks: For a seeded matrix, that of each column block.
         history: If asked for, the MSE after each step; for a seeded matrix, that of each block.
         student: For a mismatched or learning student, its final prior and channel.
@@ -31,12 +35,41 @@ class Evolution(Solution):
     """
 
     mse: Float[Array, ""]
+    overlap: Float[Array, ""]
+    self_overlap: Float[Array, ""]
+    generalization_error: Float[Array, ""]
     blocks: Float[Array, " blocks"] | None = None
     history: Float[Array, "steps *blocks"] | None = None
     student: Any = None
     overlap: Array | None = None
     self_overlap: Array | None = None
     generalization_error: Float[Array, ""] | None = None
+
+
+class Errors(NamedTuple):
+    """How an estimate x̂ errs, on average over entries or per block.
+
+    Attributes:
+        mse: E|x̂ − x|².
+        bias: E (x̂ − x) x̂, which is zero for the true model.
+        size: E|x̂|².
+        var: The error that the solver believes in.
+    """
+
+    mse: Array
+    bias: Array
+    size: Array
+    var: Array
+
+    @classmethod
+    def optimal(cls, mse: Array, overlap: Array) -> "Errors":
+        """Those of a posterior mean."""
+        return cls(mse, jnp.zeros_like(mse), overlap, mse)
+
+    def alignment(self, floor: Array) -> tuple[Array, Array, Array]:
+        """q, v and κ, such that on a fresh row ω = f · x̂ is N(0, q) and z = f · x is N(κ ω, v)."""
+        q = jnp.maximum(self.size, floor)
+        return q, jnp.maximum(self.mse - self.bias * (self.bias / q), floor), 1 - self.bias / q
 
 
 class Recursion(Singular[State]):
@@ -46,23 +79,32 @@ class Recursion(Singular[State]):
 
     def smoothed(self, state: State, tol: ArrayLike) -> tuple["Recursion[State]", Array]:
         """At exact recovery the derivatives overflow. They are the same at a somewhat larger error."""
-        exact = self.error(state).max() < 1e3 * self.model.floor
+        exact = self.errors(state).mse.max() < 1e3 * self.model.floor
         raised = jnp.where(exact, jnp.finfo(self.model.dtype).eps ** 1.5, self.model.depth)
         return eqx.tree_at(lambda recursion: recursion.model.depth, self, raised), exact
 
     @abc.abstractmethod
-    def error(self, state: State) -> Array:
-        """The MSE, as a scalar or per block."""
+    def errors(self, state: State) -> Errors:
+        """The errors of the estimate."""
+
+    @property
+    def gain(self) -> Array | float:
+        """E|z|² / E|x|²."""
+        return 1.0
 
     def student(self, state: State) -> Any:
         """The model that the algorithm believes, if not the true one."""
         return None
 
 
-def starting_precision(model: Model, start: Start) -> Array:
-    """1 / noise of an observation that tells next to nothing, or next to everything."""
+def starting_precision(model: Model, start: Start, is_squared: bool = False) -> Array:
+    """1 / noise of an observation that tells next to nothing, or next to everything.
+
+    Where the next step depends on its square, as VAMP's may, that square must outlast rounding.
+    """
     require_choice("start", start, get_args(Start))
-    faint = jnp.finfo(model.dtype).eps / jax.lax.stop_gradient(jnp.where(model.var > 0, model.var, 1))
+    share = float(jnp.finfo(model.dtype).eps) ** (0.45 if is_squared else 1)
+    faint = share / jax.lax.stop_gradient(jnp.where(model.var > 0, model.var, 1))
     return faint if start == "uninformed" else 1 / model.floor
 
 
@@ -77,15 +119,19 @@ def change(old: Any, new: Any) -> Array:
 
 def evolve(recursion: Recursion, max_steps: int, tol: float | None, history: bool) -> Evolution:
     """Run a recursion, by default until it moves by rounding error alone."""
-    if tol is None:
-        tol = RESOLVED_ULPS * float(
-            jnp.finfo(jax.eval_shape(lambda: recursion.error(recursion.init())).dtype).eps
-        )
-    run, steps = solve(recursion, max_steps=max_steps, tol=tol, record=recursion.error if history else None)
-    error = recursion.error(run.state)
+    model = recursion.model
+    tol = RESOLVED_ULPS * float(jnp.finfo(model.dtype).eps) if tol is None else tol
+    record = (lambda state: recursion.errors(state).mse) if history else None
+    run, steps = solve(recursion, max_steps=max_steps, tol=tol, record=record)
+    each = recursion.errors(run.state)
+    errors = Errors(*(x.mean() for x in each))
+    q, v, kappa = errors.alignment(model.floor)
     return Evolution(
-        mse=error.mean(),
-        blocks=error if error.ndim else None,
+        mse=errors.mse,
+        overlap=errors.size - errors.bias,
+        self_overlap=errors.size,
+        generalization_error=model.generalization_error(recursion.gain * q, recursion.gain * v, kappa),
+        blocks=each.mse if each.mse.ndim else None,
         history=steps,
         student=recursion.student(run.state),
         **run.outcome(),

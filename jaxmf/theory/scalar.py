@@ -6,7 +6,7 @@ channels of Barbier, Krzakala, Macris, Miolane and Zdeborová (2019).
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -15,6 +15,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from jaxmf.channels import Channel
+from jaxmf.channels.base import Output
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import abs2, cast, matmul
 from jaxmf.numerics.constraints import Parametrized, ranks
@@ -57,7 +58,8 @@ class Source(eqx.Module):
     def __init__(self, prior: Prior, *others: Any) -> None:
         dtype = jnp.result_type(float, *jax.tree.leaves(eqx.filter((prior, others), eqx.is_inexact_array)))
         dtype = jnp.finfo(dtype).dtype
-        self.prior, self.shares = cast(prior, dtype).by_group()
+        prior, self.shares = cast(prior, dtype).by_group()
+        self.prior = prior if self.shares is not None or 0 in varying_axes(prior) else prior.charted(dtype)
 
         def moments(prior: Prior) -> tuple[Array, Array]:
             _, mean, var = prior.moments(dtype)
@@ -81,41 +83,17 @@ class Source(eqx.Module):
         info = jnp.finfo(self.dtype)
         return jax.lax.stop_gradient(jnp.maximum(self.depth * self.var, 1e6 * info.tiny))
 
-    @property
-    def resolution(self) -> float:
-        """The least noise, as a share of E x², at which the prior keeps its digits."""
-        return self.prior.resolution(self.dtype)
-
-    def _resolved(self, noise: Scalar) -> Scalar:
-        return jnp.maximum(noise, self.resolution * self.power) if self.resolution else noise
-
     def mmse(self, noise: Scalar) -> Scalar:
-        """E|x − E[x | r]|². Below the prior's resolution, it falls in proportion to the noise."""
-        resolved = self._resolved(noise)
-        mse = self.average(lambda prior: prior.mmse(resolved))
-        return mse * (noise / resolved) if self.resolution else mse
+        """E|x − E[x | r]|²."""
+        return self.average(lambda prior: prior.mmse(noise))
 
     def information(self, noise: Scalar) -> Scalar:
-        """I(x; r), whose slope in 1 / noise is half the `mmse`."""
-        resolved = self._resolved(noise)
-        known = self.average(lambda prior: prior.information(resolved))
-        return known + self.mmse(noise) / noise * jnp.log(resolved / noise) / 2 if self.resolution else known
+        """I(x; r)."""
+        return self.average(lambda prior: prior.information(noise))
 
     def overlap(self, noise: Scalar) -> Scalar:
         """q = E|E[x | r]|², which is `power` − `mmse` but keeps its digits when small."""
-        return self.average(lambda prior: prior.overlap(self._resolved(noise)))
-
-
-class Output(NamedTuple):
-    """Averages of the output side.
-
-    Attributes:
-        fisher: The information E|g|² that y holds about ω.
-        entropy: H(y | ω), in nats per real component.
-    """
-
-    fisher: Scalar
-    entropy: Scalar
+        return self.average(lambda prior: prior.overlap(noise))
 
 
 class Model(Source):
@@ -128,10 +106,12 @@ class Model(Source):
             raise InputError(
                 f"expected a prior and a channel, got {type(prior).__name__} and {type(channel).__name__}"
             )
-        if prior.is_complex and not (channel.is_additive or channel.is_circular):
-            raise InputError(f"the {type(channel).__name__} channel takes real signals only")
         super().__init__(prior, channel, *others)
-        self.channel = cast(channel, self.dtype)
+        channel = cast(channel, self.dtype)
+        channel.as_real(prior.is_complex)
+        self.channel = (
+            channel if 0 in varying_axes(channel) else channel.charted(self.power, prior.is_complex)
+        )
 
     def explained(self, noise: Scalar) -> Scalar:
         """`overlap`, or the cheaper difference where the channel does not need its digits."""
@@ -139,23 +119,8 @@ class Model(Source):
 
     def output(self, q: Scalar, v: Scalar) -> Output:
         """The averages over ω ~ N(0, q) and y."""
-        is_complex = self.prior.is_complex
         q = jnp.maximum(q, self.floor)
-
-        def one(channel: Channel) -> Output:
-            if (noise := channel.white_noise()) is not None:
-                return Output(
-                    1 / (noise + v), jnp.log((1 if is_complex else 2) * jnp.pi * jnp.e * (noise + v)) / 2
-                )
-            resolved = jnp.maximum(v, channel.resolution())
-            omega, weights = channel.fields(q, resolved, is_complex)
-            y, chances = channel.outcomes(omega, resolved)
-            log_z, g, dg = channel.score(y, omega, resolved)
-            # E|g|² = −E dg. Rounding spoils the first as v → 0, and the second as q → 0.
-            terms = jnp.where(q < v, abs2(g), -dg), -log_z / (2 if is_complex else 1)
-            return Output(*(jnp.sum(weights * chances * term) for term in terms))
-
-        return over_entries(one, self.channel)
+        return over_entries(lambda one: one.output(q, v, self.prior.is_complex), self.channel)
 
     def fisher(self, q: Scalar, v: Scalar) -> Scalar:
         """The first of `output`."""

@@ -14,12 +14,17 @@ from jaxtyping import Array
 from scipy.special import expit
 
 from jaxmf.channels import Channel
+from jaxmf.numerics.arrays import cast
 from jaxmf.priors import Prior
-from jaxmf.theory.scalar import Model, Scalar, Source
+from jaxmf.theory.scalar import Scalar, Source, over_entries, varying_axes
 
 # The input side is tabulated against log(noise / var), and the output side against log(v / q).
-LOG_NOISES = np.linspace(-47.75, 16, 256)
+LOG_NOISES = np.linspace(-48, 15, 253)
 LOG_RATIOS = np.concatenate([np.arange(-46.75, -10, 1.75), np.arange(-10, 6, 0.5), np.arange(6, 19, 1.25)])
+# The input side is integrated at these of its points, which lie closest where transitions do.
+_INTEGRATED = np.concatenate(
+    [np.arange(-48, -16, 2), np.arange(-16, -11, 0.5), np.arange(-11, 6, 0.25), np.arange(6, 16)]
+)
 _STENCIL = 6
 # An error below this share of the noise is exact recovery.
 _LEAST_SHARE = 1e-40
@@ -69,16 +74,21 @@ def _input_rows(make: Callable[[], Prior]) -> Any:
     def row(noise: Scalar) -> tuple[Array, ...]:
         return noise, source.mmse(noise), source.overlap(noise), source.information(noise)
 
-    return jax.lax.map(row, source.var * np.exp(LOG_NOISES), batch_size=32), source.power
+    return jax.lax.map(
+        row, jnp.maximum(source.var, _LEAST_SHARE * (1 + source.power)) * np.exp(_INTEGRATED), batch_size=8
+    ), source.power
 
 
 @eqx.filter_jit
-def _output_rows(make: Callable[[], tuple[Prior, Channel]]) -> Any:
-    model = Model(*make())
+def _output_rows(make: Callable[[], Channel], power: Scalar, is_complex: bool) -> Any:
+    channel = cast(make(), power.dtype)
+    channel = channel if 0 in varying_axes(channel) else channel.charted(power, is_complex)
 
     def row(ratio: Scalar) -> tuple[Array, ...]:
-        q, v = model.power / (1 + ratio), model.power * ratio / (1 + ratio)
-        return v, *model.output(q, v), model.generalization_error(q, v)
+        q, v = power / (1 + ratio), power * ratio / (1 + ratio)
+        return over_entries(
+            lambda one: (*one.output(q, v, is_complex), one.prediction_error(q, v, 1.0, is_complex)), channel
+        )
 
     return jax.lax.map(row, jnp.asarray(np.exp(LOG_RATIOS)))
 
@@ -96,19 +106,24 @@ def input_table(make: Callable[[], Prior]) -> InputTable:
     """The input side of the prior `make()`. A `jax.tree_util.Partial` compiles once for all its values."""
     with jax.enable_x64(True):
         (noise, mse, overlap, information), power = jax.device_get(_input_rows(in_double(make)))
-    return InputTable(noise, np.maximum(mse, _LEAST_SHARE * noise), overlap, information, float(power))
+    logs = np.log([noise, np.maximum(mse, _LEAST_SHARE * noise), np.maximum(overlap, 1e-80)])
+    noise, mse, overlap = np.exp(interpolate(LOG_NOISES, _INTEGRATED, logs))
+    return InputTable(
+        noise, mse, overlap, interpolate(LOG_NOISES, _INTEGRATED, information), max(float(power), 1e-80)
+    )
 
 
-def output_table(make: Callable[[], tuple[Prior, Channel]], power: float) -> OutputTable:
-    """The output side of the model `make()`, whose prior has E x² = `power`."""
-    prior, channel = make()
-    if (noise := channel.white_noise()) is not None:
-        v = power * expit(LOG_RATIOS)
+def output_table(make: Callable[[], Channel], power: float, is_complex: bool) -> OutputTable:
+    """The output side of the channel `make()`, where E|z|² = `power`."""
+    v = power * expit(LOG_RATIOS)
+    if (noise := make().white_noise()) is not None:
         error = float(noise) + v
-        fisher, entropy = 1 / error, np.log((1 if prior.is_complex else 2) * np.pi * np.e * error) / 2
+        fisher, entropy = 1 / error, np.log((1 if is_complex else 2) * np.pi * np.e * error) / 2
     else:
         with jax.enable_x64(True):
-            v, fisher, entropy, error = jax.device_get(_output_rows(in_double(make)))
+            fisher, entropy, error = jax.device_get(
+                _output_rows(in_double(make), np.array(power), is_complex)
+            )
     share = np.clip(v * fisher, _LEAST_SHARE, 1 - 1e-14)
     rows = np.log(share / (1 - share)), entropy + np.log(share / v) / 2, np.log(np.maximum(error, 1e-300))
     return OutputTable(np.stack(rows))

@@ -48,7 +48,7 @@ def _curve(model: Model, u: Array) -> FixedPoints:
 def _deepest(model: Model) -> Scalar:
     """A u below which nothing changes."""
     info = jnp.finfo(model.dtype)
-    least = jnp.maximum(model.resolution * model.power, 1e4 * info.tiny) / model.var
+    least = jnp.maximum(model.prior.resolution(model.dtype) ** 2.5, 1e4 * info.tiny / model.var)
     noise = jnp.min(getattr(model.channel, "var", 0.0)) / model.var
     wanted = jnp.where(noise > 0, jnp.minimum(noise * 1e-3, 1e-7), info.eps**1.75)
     return jnp.log(jnp.maximum(wanted, least)).astype(model.dtype)
@@ -79,7 +79,7 @@ def _turns(model: Model, deepest: Scalar) -> tuple[Array, tuple[Array, ...]]:
 
     def pick(u: Array) -> tuple[Array, Array, Any]:
         alpha = _curve(model, u).alpha
-        rounding = 1e-9 + 32 * eps * (1 + jnp.exp(-u) if model.resolution else 1)
+        rounding = 1e-9 + 32 * eps + 5 * model.prior.resolution(model.dtype)
         lowest = jnp.min(jnp.where(index <= index[:, None], alpha * (1 + rounding), jnp.inf), 1)
         risen = alpha * (1 - rounding) > lowest
         # Near a critical point the rise may hide between two points; it is then where α falls least.
@@ -125,18 +125,14 @@ def _search(model: Model) -> tuple[Thresholds, Array, Array]:
     turns, (spinodal, algorithmic, exists, exact) = _turns(model, deepest)
     tied, information = _tie(model, deepest, turns)
     # Through a noiseless continuous channel the exact solution has infinite free entropy once it is stable.
-    if isinstance(model.channel, Gaussian):
-        unbounded = jnp.min(model.channel.var) == 0
+    if (noise := model.channel.white_noise()) is not None:
+        unbounded = noise == 0
     else:
-        v = jnp.maximum(model.floor, model.channel.resolution() * model.channel.is_additive)
-        unbounded = v * model.fisher(model.power, v) > 0.01
+        unbounded = model.floor * model.fisher(model.power, model.floor) > 0.01
     # A narrow slab far from zero has a branch that knows only the support, and that one ties first.
     unbounded &= exact <= 1.01 * spinodal + 1e-6
     information = jnp.where(unbounded, spinodal, jnp.clip(information, spinodal, algorithmic))
-    # A prior that loses its digits before the curve has turned cannot tell where it would.
-    resolved = exists & ((model.resolution < 1e-8) | (tied[0] > deepest + 1))
-    rates = (spinodal, resolved), (information, resolved), (algorithmic, exists)
-    found = Thresholds(*(jnp.where(known, rate, jnp.nan) for rate, known in rates))
+    found = Thresholds(*(jnp.where(exists, rate, jnp.nan) for rate in (spinodal, information, algorithmic)))
     return found, jnp.concatenate([turns, tied]), unbounded
 
 
@@ -193,7 +189,5 @@ def critical_noise(prior: Prior) -> Scalar:
         best = jnp.argmax(jax.lax.stop_gradient(noise_of_turn(u)))
         return best, best, None
 
-    u, _ = _zoom(
-        pick, jnp.linspace(max(-18.0, np.log(model.resolution + 1e-30)), 10, 2 * _WINDOW, dtype=model.dtype)
-    )
+    u, _ = _zoom(pick, jnp.linspace(-18.0, 10, 2 * _WINDOW, dtype=model.dtype))
     return jnp.maximum(noise_of_turn(jax.lax.stop_gradient(u))[0], 0)

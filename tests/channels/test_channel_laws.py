@@ -9,7 +9,7 @@ from scipy.special import gammaln, log_expit, logsumexp
 
 from jaxmf import InputError, channels
 from jaxmf.numerics.arrays import cast
-from jaxmf.numerics.moments import derivatives
+from jaxmf.numerics.derivatives import derivatives
 from jaxmf.numerics.truncated import tail
 
 pytestmark = pytest.mark.usefixtures("x64")

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from jaxmf import InputError, priors
 from jaxmf.numerics.arrays import cast
-from jaxmf.numerics.moments import derivatives
+from jaxmf.numerics.derivatives import derivatives
 from jaxmf.numerics.parameters import parameters
 
 pytestmark = pytest.mark.usefixtures("x64")
