@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Inexact, PRNGKeyArray
 
 from jaxmf.channels.base import Channel, Score
-from jaxmf.numerics.arrays import abs2
+from jaxmf.numerics.arrays import abs2, reciprocal
 from jaxmf.numerics.constraints import NONNEGATIVE, POSITIVE, UNIT, parameter
 from jaxmf.numerics.logs import safe_log
 from jaxmf.numerics.moments import Moments, mix, stack
@@ -21,7 +21,7 @@ def add_noise(key: PRNGKeyArray, z: Array, var: Array) -> Array:
 
 def normal_score(residual: Array, var: Array) -> Score:
     """The score of N(y; ω, var), given y − ω."""
-    precision = 1 / var
+    precision = reciprocal(var)
     g = residual * precision
     if jnp.iscomplexobj(residual):
         return Score(jnp.log(precision / jnp.pi) - abs2(residual) * precision, g, -precision)

@@ -97,7 +97,7 @@ def in_double(tree: Any) -> Any:
     """The tree with its floating leaves on the host, in double precision."""
 
     def convert(x: Any) -> Any:
-        return np.asarray(x, np.result_type(x, np.float64)) if eqx.is_inexact_array_like(x) else x
+        return np.asarray(x, complex if np.iscomplexobj(x) else float) if eqx.is_inexact_array_like(x) else x
 
     return jax.tree.map(convert, tree)
 
