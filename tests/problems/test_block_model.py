@@ -188,6 +188,13 @@ def test_weights_alone_reveal_groups_in_any_unit_and_form(groups):
         np.testing.assert_array_equal(other.labels, found.labels)
 
 
+def test_a_small_graph_loses_nothing_by_its_weights():
+    graph = nx.karate_club_graph()
+    found = communities(graph, weight="weight")
+    assert found.detected and overlap(found.labels, [club for _, club in graph.nodes(data="club")]) > 0.9
+
+
+@pytest.mark.slow
 def test_random_weights_and_directions_are_no_structure():
     assert not communities(weighted_graph(2, 30, 1)[0], weight="strength").detected
     assert not communities(nx.fast_gnp_random_graph(200, 0.05, seed=0, directed=True)).detected

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, eye_array
 from jaxmf.numerics.checks import require_limits, require_whole
 from jaxmf.numerics.keys import Seed, generator
 from jaxmf.problems.block_model.layers import Layers
-from jaxmf.problems.block_model.selection import Selection
+from jaxmf.problems.block_model.selection import Choice, Selection
 from jaxmf.solve import Solution
 
 
@@ -113,19 +113,32 @@ def communities(
     Returns:
         Each node's group with its probability, and the fitted model.
     """
-    nodes, used, layers, grades = Layers.of(graph, n, weight, directed, degree_corrected)
+    network = Layers.of(graph, n, weight, directed, degree_corrected)
+    nodes, used = network.nodes, network.used
     if groups is not None:
         require_whole("groups", groups, 1, len(nodes))
     if max_groups is not None:
         require_whole("max_groups", max_groups, 1)
     require_limits(max_steps, tol, least=1)
-    search = Selection(layers, grades, int(used.sum()), not degree_corrected, generator(seed), max_steps, tol)
-    fit, labels, detected, capped = search.best(groups, max_groups)
+
+    def search(network: Layers) -> Choice:
+        fixed = int(used.sum()), not degree_corrected, generator(seed), max_steps, tol
+        return Selection(network.layers, network.grades, *fixed).best(groups, max_groups)
+
+    choice = search(network)
+    # The edges of a small graph may be too few to share out among layers.
+    if (
+        not choice.detected
+        and (plain := network.flattened(degree_corrected))
+        and (other := search(plain)).detected
+    ):
+        network, choice = plain, other
+    fit, labels, detected, capped = choice
 
     order = np.argsort(-np.bincount(labels, minlength=len(fit.sizes)), kind="stable")
     everyone = np.full(len(nodes), fit.sizes[order].argmax())
     everyone[used] = np.argsort(order)[labels]
-    counts = np.array([layer.edges.shape[1] for layer in layers] or [1])
+    counts = np.array([layer.edges.shape[1] for layer in network.layers] or [1])
     within, between = (np.average(each or [1.0], 0, counts) for each in (fit.within, fit.between))
     return Communities(
         nodes=nodes,

@@ -29,6 +29,13 @@ class Layer(NamedTuple):
     edges: Any
     theta: Any
 
+    @classmethod
+    def of(cls, pairs: np.ndarray, n: int, directed: bool, corrected: bool) -> "Layer":
+        """θ is each node's degree if the model is `corrected` for degrees, and else their mean."""
+        ends = np.ascontiguousarray(pairs.T)
+        theta = np.array([np.bincount(row, minlength=n) for row in ends.reshape(1 + directed, -1)], float)
+        return cls(ends, theta if corrected else np.full_like(theta, theta.mean()))
+
     @property
     def directed(self) -> bool:
         """Whether the edges are arrows."""
@@ -42,7 +49,7 @@ class Layers(NamedTuple):
         nodes: All the user's nodes.
         used: Which of them the layers hold.
         layers: The kinds of edges, lightest first.
-        grades: The class of each layer's weights.
+        grades: The class of each layer's weights; −1 for negative ones.
     """
 
     nodes: Sequence[Hashable]
@@ -64,7 +71,7 @@ class Layers(NamedTuple):
         )
         kinds = [
             (grade, pairs, arrows)
-            for grade, part in enumerate(parts)
+            for grade, part in enumerate(parts, 0 if weight is None else -1)
             for pairs, arrows in (
                 _by_direction(part, len(nodes)) if directed else [(simple_edges(part, len(nodes)), False)]
             )
@@ -74,14 +81,16 @@ class Layers(NamedTuple):
         used = np.full(len(nodes), not corrected)
         for _, pairs, _ in kinds:
             used[pairs] = True
-        place, layers = np.cumsum(used) - 1, []
-        for _, pairs, arrows in kinds:
-            ends = place[pairs.T]
-            theta = np.array(
-                [np.bincount(row, minlength=used.sum()) for row in ends.reshape(1 + arrows, -1)], float
-            )
-            layers.append(Layer(ends, theta if corrected else np.full_like(theta, theta.mean())))
+        place = np.cumsum(used) - 1
+        layers = [Layer.of(place[pairs], used.sum(), arrows, corrected) for _, pairs, arrows in kinds]
         return cls(nodes, used, layers, [grade for grade, _, _ in kinds])
+
+    def flattened(self, corrected: bool) -> "Layers | None":
+        """The same pairs without weights or directions; None if they have none, or a weight is negative."""
+        if sum(len(layer.theta) for layer in self.layers) < 2 or self.grades[0] < 0:
+            return None
+        edges = simple_edges(np.hstack([layer.edges for layer in self.layers]).T, n := self.used.sum())
+        return self._replace(layers=[Layer.of(edges, n, False, corrected)], grades=[0])
 
 
 def _weights(graph: Any, weight: Any, m: int) -> np.ndarray:

@@ -102,10 +102,9 @@ class Cavity:
         log_ratio = self.a * abs2(self.r) - abs2(self.r - mean) / (var + 1 / self.a) - np.log1p(self.a * var)
         return expit(math.log(rho / (1 - rho)) + log_ratio / (1 if np.iscomplexobj(self.r) else 2))
 
-    def small_entries(self, trust_spectrum: bool) -> float:
-        """The posterior mean of τ², which at most accounts for all the noise."""
+    def _small_entries(self, threshold: float, trust_spectrum: bool) -> tuple[float, float]:
+        """The mean of τ², at most what accounts for all the noise; and the chance of a power law."""
         n, most = len(self.r), self.noise / self.gain
-        threshold = self.spread * max(12, 2 * math.log(n))
         sizes = np.sqrt(np.sort(abs2(self.r)[abs2(self.r) > threshold]) / threshold)
         floors = most * np.linspace(0.02, 1, 25)
         candidates, log_priors = np.append(0, floors), np.log([1 - FLOOR, *[FLOOR / 25] * 25])
@@ -114,13 +113,17 @@ class Cavity:
             candidates = np.append(candidates, np.minimum(hidden * threshold / n, most))
             log_priors = np.append(log_priors, log_ratios + math.log(HEAVY / len(hidden)))
         evidence = trust_spectrum * self.information * candidates * (self.excess - candidates / 2)
-        return float(softmax(log_priors + evidence) @ candidates)
+        chances = softmax(log_priors + evidence)
+        return chances @ candidates, chances[1 + len(floors) :].sum()
 
     def with_small_entries(self, trust_spectrum: bool) -> tuple[np.ndarray, np.ndarray, float]:
         """The mean, the variances and the noise once N(0, τ²) is added to each entry's prior."""
-        small = self.small_entries(trust_spectrum)
+        threshold = self.spread * max(12, 2 * math.log(len(self.r)))
+        small, heavy = self._small_entries(threshold, trust_spectrum)
         share = min(small / self.spread, 0.9)
         var = (1 - share) * (share * self.spread + (1 - share) * self.var)
+        # Under a power law, the slab is so wide that it passes over entries that do stand out.
+        var = var + heavy * (abs2(self.r) > threshold) * abs2((1 - share) * (self.r - self.mean))
         # What is left of the noise keeps the size of its own uncertainty.
         noise = max(self.noise - small * self.gain, 0.05 * self.noise)
         return self.mean + share * (self.r - self.mean), np.maximum(var, self.var), noise
