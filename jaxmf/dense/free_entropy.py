@@ -20,6 +20,15 @@ def free_entropy(F: Any, y: ArrayLike, solution: Estimate) -> Float[Array, ""]:
     N Φ = Σ [log Z_out(y, ω, V) + V g² / 2] + Σ [log Z(a, b) − b mean + a (mean² + var) / 2]
 
     Of two fixed points, the one with the larger Φ dominates the posterior; of two models, it is the likelier.
+    This is the form of Krzakala, Manoel, Tramel and Zdeborová (2014).
+
+    Args:
+        F: The matrix or operator.
+        y: One vector of measurements.
+        solution: What `amp` or `vamp` made of them.
+
+    Returns:
+        Φ.
     """
     if solution.g is None:
         raise InputError("the free entropy needs a solution from amp or vamp")

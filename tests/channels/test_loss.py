@@ -20,7 +20,7 @@ TWINS = {
 
 
 @pytest.mark.parametrize("name", TWINS)
-@pytest.mark.parametrize("double", [False, True])
+@pytest.mark.parametrize("double", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_named_loss_equals_its_formula(name, double):
     tolerance = 1e-7 if double else 2e-3
     # The formula of the logistic loss overflows at margins below −88.
@@ -34,6 +34,7 @@ def test_a_named_loss_equals_its_formula(name, double):
     np.testing.assert_allclose(own.dg, named.dg, rtol=tolerance, atol=1e-9 if double else 1e-7)
 
 
+@pytest.mark.slow
 def test_scores_are_the_derivatives_of_log_z_and_follow_a_kink(x64):
     def pinball(y, z, level):
         return jnp.maximum(level * (y - z), (level - 1) * (y - z))

@@ -40,7 +40,7 @@ SOLVERS = {
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name == "vamp" else pytest.mark.slow) for name in SOLVERS]
+    "name", [pytest.param(name, marks=() if name == "l1" else pytest.mark.slow) for name in SOLVERS]
 )
 @settings(max_examples=8)
 @given(seed=st.integers(0, 1000), x_power=st.integers(-12, 12), y_power=st.integers(-6, 6))

@@ -23,7 +23,7 @@ def slow(*values):
     ("solver", "matrix", "y", "model", "options"),
     [
         (jaxmf.amp, F, Y, (PRIOR, NOISE), {"learn": True, "damping": 0.2}),
-        (jaxmf.vamp, F, np.sign(Y), (PRIOR, channels.Sign()), {}),
+        slow(jaxmf.vamp, F, np.sign(Y), (PRIOR, channels.Sign()), {}),
         slow(jaxmf.amp, F, np.c_[Y, -2 * Y], (PRIOR, NOISE), {}),
         slow(jaxmf.amp, F + 0.02, np.sign(Y), (priors.Penalty(0.1), channels.Loss("logistic")), {}),
         slow(jaxmf.vamp, F * np.exp(1j * np.arange(100)), Y, (PRIOR, NOISE), {"learn": True}),
@@ -45,7 +45,8 @@ def test_another_solver_starts_from_the_mean_and_variance():
     np.testing.assert_array_equal(by_solution.mean, by_pair.mean)
 
 
-@pytest.mark.parametrize("solver", [jaxmf.amp, slow(jaxmf.vamp)])
+@pytest.mark.slow
+@pytest.mark.parametrize("solver", [jaxmf.amp, jaxmf.vamp])
 def test_a_list_gives_each_step_its_own_model(solver):
     models, dampings = [priors.GaussBernoulli(rho) for rho in (0.5, 0.05, 0.2)], [0.0, 0.4, 0.1]
     layered, solution = solver(F, Y, models, NOISE, damping=dampings, record=lambda state: state.mean), None

@@ -104,7 +104,7 @@ ORDERS = [
     (*order[: k % 4], "jit", *order[k % 4 :])
     for k, order in enumerate(itertools.permutations(["grad", "vmap", "scan"]))
 ]
-QUICK = {("amp", 0, "implicit"), ("amp", 0, "unrolled")}
+QUICK = {("amp", 0, "implicit")}
 
 
 @functools.cache

@@ -82,7 +82,7 @@ def test_gradients_are_exact_and_a_diverged_lane_spares_the_others(adjoint):
     np.testing.assert_allclose(jax.grad(total)(jnp.array([0.5, 1e30, 0.2])), [4, 0, 1 / 0.64], rtol=1e-4)
 
 
-@pytest.mark.parametrize("limit", [0, 1, 8, 13])
+@pytest.mark.parametrize("limit", [13, *(pytest.param(limit, marks=pytest.mark.slow) for limit in (0, 1, 8))])
 def test_a_run_that_is_cut_off_has_the_gradient_of_its_steps_beside_one_that_is_not(limit):
     def total(rates, first, adjoint):
         def one(rate):
@@ -95,6 +95,16 @@ def test_a_run_that_is_cut_off_has_the_gradient_of_its_steps_beside_one_that_is_
         jax.grad(total, (0, 1))(jnp.array([0.9, -1.1, 0.01]), 2.0, way) for way in ("implicit", "unrolled")
     )
     chex.assert_trees_all_close(*slopes, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("adjoint", ["implicit", "unrolled"])
+def test_lanes_that_share_a_parameter_add_their_gradients(adjoint):
+    @jax.jit
+    def one(rate, shift):
+        return solve(Affine(rate, shift), max_steps=50, tol=1e-6, adjoint=adjoint)[0].state
+
+    slope = jax.grad(lambda rate: jax.vmap(one, (None, 0))(rate, jnp.array([1, jnp.nan, 2])).sum())(0.5)
+    assert slope == pytest.approx(3 / 0.25, rel=1e-4)
 
 
 def test_a_run_that_starts_on_its_fixed_point_has_the_right_gradient_or_none():
