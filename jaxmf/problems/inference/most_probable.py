@@ -25,6 +25,8 @@ SWEEPS, SETTLED = 10, 0.003
 TIME_SHARE = 0.25
 # The binary logarithm of a part's largest clique rises through these while nothing is gained.
 WIDTHS = (8, 10, 12, 12, 14, 14, 16)
+# The best configuration gets these too, once more in each round.
+WIDE = (17, 18)
 # The most variables in a part and in the mini-buckets, so that a step stays short on a huge model.
 MOST_IN_PART, MOST_IN_BUCKETS = 5000, 20_000
 # The mini-buckets' width and the beam's size in the first round, and the beam's greatest size.
@@ -66,6 +68,7 @@ def most_probable(
     for effort in range(rounds):
         if search.done:
             break
+        search.improved(search.x, WIDE * effort)
         for _ in range(effort + 1):
             search.decimate(shaken=effort > 0)
         search.tighten(effort)
@@ -190,22 +193,22 @@ class _Search:
 
     def _adopt(self, x: np.ndarray) -> None:
         """Improve a configuration, and then take the best of all its mixtures with the best one before it."""
-        other, x = self.x, self._improved(x)
+        other, x = self.x, self.improved(x)
         if not self.done:
             allowed, before = np.zeros(len(self.regrets), bool), self.value
             allowed[self.max_sum.state_starts + np.stack([other, x])] = True
             if self.score(self._maximized(self.x, allowed, WIDTHS[-1])[0]) > before + self.slack:
-                self._improved(self.x)
+                self.improved(self.x)
 
-    def _improved(self, x: np.ndarray) -> np.ndarray:
+    def improved(self, x: np.ndarray, widths: tuple[int, ...] = WIDTHS) -> np.ndarray:
         """Maximize over one part after another, each wider than the last until one gains."""
         value, failures = self.score(x), 0
-        while failures < len(WIDTHS) * (1 + len(x) // MOST_IN_PART) and not self.done:
+        while failures < len(widths) * (1 + len(x) // MOST_IN_PART) and not self.done:
             # Half of the parts admit all the states that may gain; the others spend their width on fewer.
             limit = self.first_bound - self.value if value > self.floor else np.inf
             if self.steps % 2 and value > self.floor:
                 limit = min(limit, self.rng.choice(self.regrets))
-            x, whole = self._maximized(x, self.regrets <= limit, WIDTHS[failures % len(WIDTHS)])
+            x, whole = self._maximized(x, self.regrets <= limit, widths[failures % len(widths)])
             before, value = value, self.score(x)
             if whole:
                 self.bound = min(self.bound, max(value, self.first_bound - limit))
