@@ -1,5 +1,7 @@
-"""The readers, beside the libraries that users would otherwise read the same files with."""
+"""The readers, beside the libraries that users would otherwise use; and the most probable configuration."""
 
+import json
+import math
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +10,7 @@ import jax
 import networkx as nx
 import numpy as np
 
-from benchmarks.harness import Row, timed
+from benchmarks.harness import Row, data, python, timed
 from jaxmf import graphs, io
 from jaxmf.problems.k_sat import random_formula
 
@@ -44,3 +46,23 @@ def speed() -> Iterator[Row]:
         ]:
             ours = timed(lambda reader=reader, path=path: reader(path), 1)
             yield Row(f"`{reader.__name__}`", case, ours.best, name, timed(peer, 1).best)
+
+
+def targets() -> Iterator[Row]:
+    """`infer --task map` on the public models whose optimum is known."""
+    if not (folder := data()):
+        return
+    for name, known in json.loads((folder / "map/optimum.json").read_text()).items():
+        done = python("-m", "jaxmf", "infer", folder / "map" / name, "--task", "map", "--json")
+        report = json.loads(done.stdout)
+        weight, bound = (report[f"log10_{each}"] * math.log(10) for each in ("weight", "bound"))
+        short = max(known["ln_value"] - weight, 0)
+        proof = "proven" if report["exact"] else f"the bound is {bound - weight:.1f} higher"
+        yield Row(
+            "`jaxmf infer --task map`",
+            name,
+            done.seconds,
+            result=f"{short:.4f} nats below the optimum; {proof}; {done.gigabytes:.2f} GB",
+            target="within 0.1% in 30 s",
+            met=short <= 1e-3 * abs(known["ln_value"]) and done.seconds < 30,
+        )

@@ -67,6 +67,8 @@ def read_edge_list(
         start, heading, names, edges = start + 1, top[start], names[2:], edges[1:] - 2
 
     notes = [f"the edges are read from line {sheet.numbers[start]} on"] if start else []
+    if not heading and layout.header is None and sheet.lines[start].strip() in ("0,1", "0,1,2"):
+        notes.append("the first line is read as an edge; give --header if it names the columns")
     weights = None
     if weight:
         column = _column(sheet, weight, heading, cells.shape[1], start)

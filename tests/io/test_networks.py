@@ -164,3 +164,5 @@ def test_columns_and_weights_by_name_or_number(tmp_path):
 def test_names_that_may_be_one_are_pointed_out(tmp_path):
     (path := tmp_path / "a.csv").write_text("source,target\nAnn,Bob\nANN,Cy\n")
     assert "'Ann' and 'ANN'" in read_network(path).notes[-1]
+    path.write_text("0,1\n1,2\n")
+    assert "--header" in read_network(path).notes[0]

@@ -71,6 +71,13 @@ def test_each_bound_holds(seed):
             assert log_weight(model, x) == pytest.approx(best.log_weight) == bound
 
 
+def test_no_time_and_no_tables():
+    found = jaxmf.infer(model := random_model(0), task="map", method="loopy", time_limit=0)
+    assert found.log_weight == pytest.approx(log_weight(model, found.assignment)) and found.residual > 0
+    free = jaxmf.infer(TableModel(np.array([2, 1, 3]), [], []), task="map", method="loopy")
+    assert free.exact and free.log_weight == 0
+
+
 def test_decimation_respects_the_zeros():
     # Coloring a ring: every state ties, so states chosen all at once would clash.
     n, differ = 61, np.where(np.eye(3), -np.inf, 0)

@@ -16,7 +16,7 @@ from jaxmf.problems.inference.max_sum import MaxSum
 from jaxmf.problems.inference.mini_buckets import MiniBuckets
 from jaxmf.problems.inference.subproblems import maximize_over, thin_order
 from jaxmf.search.clock import Deadline
-from jaxmf.sparse.elimination import Order, greedy_order
+from jaxmf.sparse.elimination import greedy_order
 from jaxmf.sparse.table_model import TableModel, merge_tables, reduce_model
 
 # The bound is judged every so many sweeps, and has settled if they closed under this share of the gap.
@@ -99,7 +99,6 @@ class _Search:
         self.entries = np.maximum(entries, self.floor)
         self.model = self._with_entries(self.entries)
         self.x, self.value, self.bound, self.steps = np.zeros(len(model.states), int), -np.inf, 0.0, 0
-        self._orders: dict[bytes, Order] = {}
 
     @property
     def slack(self) -> float:
@@ -167,7 +166,7 @@ class _Search:
             self.bound = self.value
             return
         width = min(FIRST_WIDTH + 2 * effort, self.widest)
-        order = self._order(reduced.model, reduced.free.tobytes(), effort)
+        order = self._order(reduced.model, effort)
         buckets = MiniBuckets(reduced.model, order, width, self.budget / 4, self.deadline)
         if buckets.bound == np.inf:
             self.widest = max(width - 1, math.log2(shared.states.max()))
@@ -179,14 +178,13 @@ class _Search:
         if x is not None:
             self._adopt(x)
 
-    def _order(self, model: TableModel, key: bytes, effort: int) -> list[int]:
-        """The best order so far for these variables, after two more tries."""
+    def _order(self, model: TableModel, effort: int) -> list[int]:
+        """The better of two orders. Each round has new ones: the smallest tree need not split best."""
         neighbors, sizes = model.neighbors(), model.states.tolist()
         tries = [
             greedy_order(neighbors, sizes, 2.0**60, 2 * effort + k, random.Random(effort)) for k in range(2)
         ]
-        if found := min(filter(None, [self._orders.get(key), *tries]), key=lambda o: o.entries, default=None):
-            self._orders[key] = found
+        if found := min(filter(None, tries), key=lambda o: o.entries, default=None):
             return found.variables
         order = thin_order(neighbors, dict(enumerate(sizes)), 60, self.rng.random(len(sizes)).tolist())
         return order + sorted({*range(len(sizes))} - {*order})
