@@ -1,10 +1,13 @@
 """A network as a square table, with or without the nodes' names at its top and left."""
 
+import re
+
 import numpy as np
 
 from jaxmf.graphs.network import Network, NetworkFile
 from jaxmf.io.sheet import NUMBER, Sheet
 
+_ENTRY = re.compile(f"{NUMBER.pattern}|true|false|", re.I)
 NO_MATRIX = (
     "a matrix must be a square of numbers, with the same names at its top and left; for a list of edges, "
     "give the nodes' columns by name or number, as in --columns 1 2"
@@ -32,6 +35,8 @@ def _square(sheet: Sheet, top: list[list[str]], cells: np.ndarray) -> NetworkFil
         return None
     column = [cell.strip() for cell in cells[start:, 0]]
     alike = "\n".join(row[-below:]).lower() == "\n".join(column[1:]).lower()
+    # R puts an X or a V before the columns' numbers.
+    alike |= below > 4 and row[-1][:1] in "XV" and [name[1:] for name in row[-below:]] == column[1:]
     if alike and len(set(column[1:])) == below and (row[0] != "0" or below > 3):
         names, start = column[1:], start + 1
     elif below == width or below == width - 2:
@@ -40,9 +45,7 @@ def _square(sheet: Sheet, top: list[list[str]], cells: np.ndarray) -> NetworkFil
         names = list(map(str, range(width)))
     n = len(names)
     block = cells[start:, width - n : width]
-    if len(set(names)) != len(block) or not all(
-        NUMBER.fullmatch(c.strip() or "0") for c in block[:9].ravel()
-    ):
+    if len(set(names)) != len(block) or not all(_ENTRY.fullmatch(c.strip()) for c in block[:9].ravel()):
         return None
     matrix = sheet.floats(np.where(block == "", "0", block), start, width - n)
     # A short list of weighted edges is square too.

@@ -16,7 +16,8 @@ from jaxmf.io.text import TOP_ROWS, FilePath, line_of
 # A comment after an edge, and the attributes that networkx writes there.
 _TRAILER = re.compile(r"[ \t]#[ \t].*|[ \t]\{(?=['\"}]).*+", re.M)
 _DATA, _HASHTAG = re.compile(r"^[ \t]*[^#%\s]", re.M), re.compile(r"^[ \t]*#[^\s#]", re.M)
-_ARROW, _DASH = re.compile(r" ?(?:<?[-=]{1,2}>|[→↔]) *"), re.compile(r" (?:--?|[–—]) +(?=\S)")
+_ARROW, _DASH = re.compile(r" ?(?:<?[-=]{1,2}>|[→↔]) *"), re.compile(r" (?:--?|[–—]) +(?=\S)|: +")
+_BRACKETED = re.compile(r"^ *[(\[]([^()\[\]\n]*,[^()\[\]\n]*)[)\]],? *$", re.M)
 # The headings of an edge's ends.
 _ENDS = [
     re.compile(rf"(.*[ _.])?({words})([ _.]?(node|id|name))*|[^\W\d]{{2,}}[ _.]?{number}", re.I)
@@ -55,8 +56,8 @@ def read_edge_list(
     if not ends:
         first = shift or int(bool(heading) and not heading[0])
         ends = [first, first + 1]
-        if width > 2 and not first and layout.index is None:
-            _require_first_two(sheet, cells[start:, :width], start)
+        if width > first + 2:
+            _require_first_two(sheet, cells[start:, first:width], start, first or layout.index is False)
     if max(ends) >= cells.shape[1]:
         raise sheet.error("expected two nodes", start)
     again = (cells[start:, ends] == cells[start - 1, ends]).all(1)
@@ -79,7 +80,9 @@ def read_edge_list(
 
 
 def _without_arrows(text: str, layout: Layout) -> tuple[str, Layout, bool]:
-    """Lines such as `a -> b` or `a -- b;` with a plain separator, and whether their arrows point one way."""
+    """Lines such as `a -> b`, `a -- b;` or `(a, b)` made plain, and whether their arrows point one way."""
+    if _BRACKETED.fullmatch(text[-999:].rstrip().rpartition("\n")[2]):
+        text = _BRACKETED.sub(r"\1", text)
     sample = [line.rstrip("; ") for line in text[-20_000:].split("\n") if line.strip()]
     separator = layout.separator or separator_of(sample or [""])
     for link in (_ARROW, _DASH) if separator == " " else (_ARROW,):
@@ -170,16 +173,20 @@ def _require_one_layout(sheet: Sheet, cells: np.ndarray, start: int, named: int)
     return usual
 
 
-def _require_first_two(sheet: Sheet, cells: np.ndarray, start: int) -> None:
-    """Refuse three or more columns without names, if the nodes may be in others than the first two."""
+def _require_first_two(sheet: Sheet, cells: np.ndarray, start: int, settled: int) -> None:
+    """Refuse three or more columns without names, if the nodes may be in others than the first two.
+
+    It may be `settled` that the first does not name the rows.
+    """
     a, b, c = ([cell.strip() for cell in cells[: 50 * SAMPLE, k]] for k in range(3))
     labels = whole_numbers(a)
     fractions = any(NUMBER.fullmatch(cell) and not re.fullmatch(r"\d+(\.0*)?", cell) for cell in c)
-    if labels is not None and (np.diff(labels) > 0).all() and len({*a} - {*b, *c}) > 1 and not fractions:
+    counts = labels is not None and (len(a) > TOP_ROWS or (np.diff(labels) > 0).all())
+    if counts and len({*a} - {*b, *c}) > 1 and not fractions and not settled:
         raise sheet.error("is the first column a node, or the rows' names? Give --index or --no-index", start)
     linked = not {*a} & {*b} and any(not NUMBER.fullmatch(cell) for cell in {*c} & {*a, *b})
-    wide = cells.shape[1] > 4 or len({*a, *b}) < 3 < len(a)
-    if linked or (wide and all(map(NUMBER.fullmatch, cells[-1, 1:]))):
+    wide = cells.shape[1] > 4 and sum(bool(NUMBER.fullmatch(cell.strip())) for cell in cells[-1]) > 3
+    if linked or wide or len({*a, *b}) < 3 < len(a) or cells.shape[1] > TOP_ROWS + len(a):
         raise sheet.error(NO_MATRIX, start)
 
 
@@ -200,7 +207,10 @@ def _shapes(names: Iterable[str]) -> set[str]:
 
 
 def _is_a_header(sheet: Sheet, names: list[str], edges: np.ndarray, start: int) -> bool:
-    """Above named nodes, a header looks like an edge between two nodes that have no other."""
+    """A header above named nodes looks like an edge between two nodes that have no other."""
+    counts = names[1:2] == [str(len(edges) - 1)] and names[0].isdecimal() and len(edges) > TOP_ROWS
+    if counts and edges[0, 1] == 1 and (edges == 1).sum() == 1:
+        raise sheet.error("does this line count the nodes and edges? Give --header or --no-header", start)
     apart = (np.bincount(edges.ravel())[edges] == 1).all(1)
     usual = _shapes(names[:2]) <= _shapes(names[2:]) and not all(map(re.fullmatch, _ENDS, names[:2]))
     if not apart[0] or edges[0, 1] != 1 or 2 * apart.sum() > len(edges) or usual:

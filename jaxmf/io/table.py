@@ -9,11 +9,11 @@ import numpy as np
 from jaxmf.io.sheet import MISSING, NUMBER, Layout, Sheet, whole_numbers
 from jaxmf.io.text import FilePath, read_text
 
-_STARTS_A_NUMBER = re.compile(r"\(?[-+−]?[.,]?\d(?!.*(\s[^\W\d]{2}|[^\W\dij]{2}))|(true|false)$", re.I)
-_INDEX_NAME = re.compile(r"(.*[ _.])?id|index|idx|row|sample|name|unnamed: \d+|\.\.\.1|", re.I)
+_STARTS_A_NUMBER = re.compile(r"\(?[-+−$€£]?[.,]?\d(?!.*(\s[^\W\d]{2}|[^\W\dij]{2}))|(true|false)$", re.I)
+_INDEX_NAME = re.compile(r"(.*[ _.])?id|index|idx|row|sample|name|unnamed: \d+|level_\d|\.\.\.1|", re.I)
 _TOTALS = re.compile(r'[\W_]*((grand )?total|sum)"?[,;|\s]', re.I)
 _REMARKS = re.compile(r"(remark|note|comment)s?", re.I)
-# Fewer whole numbers than this may be in order by chance.
+# Fewer whole numbers than this, or twice as many others, may be in order by chance.
 LEAST_LABELS = 5
 
 
@@ -85,17 +85,21 @@ def _first_row(sheet: Sheet, top: list[list[str]], rows: int | None) -> int:
     # The first row of numbers may name the columns: 0, 1, 2, … from pandas, or years, or wavelengths.
     row, below = top[start], top[start + 1 :]
     cornered = len(row) > 1 and not _is_number(row[0])
-    labels = whole_numbers(row[cornered:])
-    if header or labels is None:
+    if header or not all(map(NUMBER.fullmatch, row[cornered:])):
         return start + bool(header and not start)
-    counted = np.array_equal(labels, np.arange(len(labels)))
-    pointed = all("." in cell or "e" in cell for other in below for cell in other[cornered:100])
-    if rows is not None and len(sheet.lines) - start - rows in (0, 1):
+    labels = np.array([cell.replace(",", ".") for cell in row[cornered:]], float).clip(-1e300, 1e300)
+    if rows is not None and len(sheet.lines) - start - rows in (0, 1) and row[-1] == str(len(labels) - 1):
         return len(sheet.lines) - rows
-    ordered = (np.diff(labels) > 0).all()
-    if (cornered and ordered and _INDEX_NAME.fullmatch(row[0])) or (counted and pointed and len(labels) > 2):
+    counted = row[cornered:] == list(map(str, range(len(labels))))
+    pointed = all("." in cell or "e" in cell for other in below for cell in other[cornered:100])
+    ordered = bool((labels[1:] > labels[:-1]).all())
+    whole, many = whole_numbers(row[cornered:]) is not None, len(labels) >= LEAST_LABELS
+    if cornered and ordered and (whole or many) and _INDEX_NAME.fullmatch(row[0]):
         return start + 1
-    if (counted and (pointed or len(labels) > 2)) or (ordered and len(labels) >= LEAST_LABELS):
+    if counted and pointed and len(labels) > 2:
+        return start + 1
+    regular = whole or len(labels) >= 2 * LEAST_LABELS or np.allclose(np.diff(labels, 2), 0)
+    if (counted and (pointed or len(labels) > 2)) or (ordered and many and regular):
         raise sheet.error("is this row data, or the columns' names? Give --header or --no-header", start)
     return start
 
@@ -106,24 +110,31 @@ def _index_columns(sheet: Sheet, heading: list[str], body: list[list[str]], star
     if sheet.layout.index is not None or width == 1:
         return int(bool(sheet.layout.index))
     column = [row[0] for row in body]
-    labels = whole_numbers(column)
-    if all(column) and not any(map(NUMBER.fullmatch, column)) and not all(map(_is_number, column)):
-        named = True
-    else:
-        # R writes no heading above the rows' names.
-        short = len(heading) == width - 1 and labels is not None and sheet.lines[start].startswith('"')
-        whole = len(heading) == width and all(map(str.isdecimal, column))
-        named = short or (
-            whole and (not heading[0] or labels is not None) and bool(_INDEX_NAME.fullmatch(heading[0]))
-        )
-    if named:
-        # A table that pandas saved twice has its first index as a column.
-        return 1 + (len(heading) == width > 2 and heading[1].startswith("Unnamed: "))
-    doubtful = len(heading) == width and not heading[0]
+    labels, words = whole_numbers(column), all(column) and not any(map(NUMBER.fullmatch, column))
+    headed = (
+        [bool(_INDEX_NAME.fullmatch(name)) for name in heading[: width - 1]]
+        if len(heading) == width
+        else [False]
+    )
+    # pandas writes a column for each level of an index, and one more each time that it is saved again.
+    levels = 0
+    while headed[levels : levels + 1] == [True] and all(
+        "".join(row[levels : levels + 1]).isdecimal() for row in body
+    ):
+        levels += 1
+    # R writes no heading above the rows' names.
+    short = len(heading) == width - 1 and labels is not None
+    distinct = words and len(set(column)) == len(column) and (headed[0] or not all(map(_is_number, column)))
+    if levels or distinct or (short and sheet.lines[start].startswith('"')):
+        return max(levels, 1)
+    doubtful = headed[0] or (
+        words and not all(re.search(r"\d[ij]\)?$|^(true|false)$", cell, re.I) for cell in column)
+    )
     if labels is not None and len(labels) > 2:
         in_order = (np.diff(labels) > 0).all() or np.ptp(labels) < len(labels)
-        doubtful |= np.array_equal(labels, np.arange(len(labels))) or len(heading) == width - 1 > 1
-        doubtful |= len(labels) >= LEAST_LABELS and bool(in_order)
+        alone = all("." in cell for row in body for cell in row[1:100])
+        doubtful |= np.array_equal(labels, np.arange(len(labels))) or (short and width > 2)
+        doubtful |= len(labels) >= LEAST_LABELS and bool(in_order or alone)
     if doubtful:
         raise sheet.error("is the first column data, or the rows' names? Give --index or --no-index", start)
     return 0
