@@ -6,6 +6,7 @@ only if each read of its old value feeds the write, so read an entry back after 
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from jaxtyping import Array, ArrayLike
 
 # Padding costs a sequential loop nothing, so small inputs all share one compilation.
 LEAST_LENGTH = 2**16
+_GOLDEN = np.uint32(0x9E3779B9)
 
 
 def get(array: Array, index: ArrayLike) -> Array:
@@ -39,10 +41,31 @@ def over_row(
 
 def uniform(counter: Array) -> tuple[Array, Array]:
     """The next uint32 counter and a number in [0, 1): a Weyl sequence through MurmurHash3's finalizer."""
-    counter = bits = counter + np.uint32(0x9E3779B9)
+    counter = counter + _GOLDEN
+    return counter, (_scrambled(counter) >> 8).astype(jnp.float32) * np.float32(2**-24)
+
+
+def spawn(counter: ArrayLike, count: int) -> Array:
+    """So many unrelated counters. They compile far sooner than keys, and their first ones never change."""
+    return _scrambled(
+        _scrambled(jnp.asarray(counter) + _GOLDEN) + _GOLDEN * jnp.arange(count, dtype=jnp.uint32)
+    )
+
+
+def uniforms(counter: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """Numbers in [0, 1), whose first rows do not depend on how many follow."""
+    return (spawn(counter, math.prod(shape)) >> 8).astype(jnp.float32).reshape(shape) * np.float32(2**-24)
+
+
+def _scrambled(bits: Array) -> Array:
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
-    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
-    return counter, (bits >> 8).astype(jnp.float32) * np.float32(2**-24)
+    return (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+
+
+def has_cpu() -> bool:
+    """Whether JAX has a CPU device, which JAX_PLATFORMS=cuda takes away."""
+    platforms = jax.config.jax_platforms
+    return not platforms or "cpu" in platforms
 
 
 def one_kernel(loop: Callable[..., Any]) -> Callable[..., Any]:
@@ -50,6 +73,8 @@ def one_kernel(loop: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(loop)
     def call(*args: Any) -> Any:
+        if not has_cpu():
+            return loop(*args)
         return set_xla_metadata(jax.jit(loop)(*args), xla_cpu_small_call="true", inlineable="false")
 
     return jax.jit(call, donate_argnums=0)
@@ -67,6 +92,5 @@ def on_host(tree: Any) -> Any:
             return leaf
         return np.pad(leaf, (0, max(LEAST_LENGTH, 1 << len(leaf).bit_length()) - len(leaf)))
 
-    platforms = jax.config.jax_platforms
-    device = jax.local_devices(backend="cpu")[0] if not platforms or "cpu" in platforms else None
+    device = jax.local_devices(backend="cpu")[0] if has_cpu() else None
     return jax.device_put(jax.tree.map(pad, tree), device)

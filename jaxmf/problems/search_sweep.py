@@ -1,22 +1,88 @@
-"""What the searches for a checked answer share, as functions and as sweeps."""
+"""What the sweeps of searches share: an instance at a time on a CPU, and a whole chunk on an accelerator."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from jaxmf.solve import Solution
-from jaxmf.sweeps import Parameter, Problem
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
 
-# A sweep limits attempts rather than time, so that its results do not depend on the machine.
+from jaxmf.numerics.machine import device_memory, on_cpu, require_memory
+from jaxmf.search.lanes import Lanes, Tally
+from jaxmf.solve import Solution, Status
+from jaxmf.sweeps import Cell, Parameter, Problem
+from jaxmf.sweeps.batch import Batch
+from jaxmf.sweeps.config import Plan
+from jaxmf.sweeps.problem import MOST_LANES
+
+# A sweep limits attempts rather than time, so that its results do not depend on the machine's speed.
 ATTEMPTS = Parameter(1, low=1, high=20)
+# Lanes of this many bytes in all keep an accelerator busy. More would only wait longer for the last instance.
+BUSY_BYTES = 2**31
 
 
 class SearchProblem(Problem):
-    """Random instances of a search, which runs on the host. Success means that the checker accepted."""
+    """Random instances of a search. Success means that the checker accepted.
+
+    Attributes:
+        density: The parameter that decides the number of constraints.
+    """
 
     traceable = False
     views = {"success": "fraction solved", "steps": "message updates"}
+    density = "alpha"
 
-    @staticmethod
-    def outcome(result: Solution) -> Mapping[str, Any]:
-        """The variables that every sweep stores."""
-        return {"success": result.converged, "steps": result.steps, "status": result.status}
+    def constraints(self, cell: Cell) -> int:
+        """How many constraints an instance has."""
+        return round(cell[self.density] * cell["n"])
+
+    def on_device(self, key: PRNGKeyArray, real: Array, cell: Cell, lanes: Lanes) -> Mapping[str, Any]:
+        """`instance`, traced. `real` marks the constraints that are not padding; `cell` has no density."""
+        raise NotImplementedError
+
+    def split(self, batch: Batch, plan: Plan) -> Iterable[Batch]:
+        if on_cpu():
+            return super().split(batch, plan)
+        require_memory(f"one instance of {self.name}", size := self.memory(self._densest(batch)))
+        most = int(np.clip(device_memory() / 4 // size, 1, MOST_LANES))
+        return batch.pieces(most, min(most, len(batch)) * size)
+
+    def run(self, chunk: Batch, plan: Plan) -> Mapping[str, Any]:
+        if on_cpu():
+            return super().run(chunk, plan)
+        densest, chunk = self._densest(chunk), chunk.padded()
+        counts = np.array([self.constraints(chunk.cell(row)) for row in range(len(chunk))], np.int32)
+        lanes = Lanes(int(max(1, BUSY_BYTES // self.memory(densest))), chunk.static["attempts"])
+        shape = tuple(chunk.static.items()), self.constraints(densest) + 1, lanes
+        outcomes = jax.device_get(self._chunk(*shape, chunk.keys(), counts))
+        return {name: x.astype(float) if x.dtype.kind == "f" else x for name, x in outcomes.items()}
+
+    def _densest(self, batch: Batch) -> Cell:
+        """Every chunk is padded to the densest cell of the sweep, so that one compilation serves."""
+        return {**batch.cell(0), self.density: max(batch.config.values(self.density))}
+
+    @functools.cached_property
+    def _chunk(self) -> Any:
+        def chunk(static: Any, rows: int, lanes: Lanes, keys: PRNGKeyArray, counts: Array) -> Any:
+            real = jnp.arange(rows) < counts[:, None]
+            return jax.vmap(lambda *each: self.on_device(*each, dict(static), lanes))(keys, real)
+
+        return jax.jit(chunk, static_argnums=(0, 1, 2))
+
+
+def outcome(result: Solution) -> dict[str, Any]:
+    """The variables that every sweep stores."""
+    return {"success": result.converged, "steps": result.steps, "status": result.status}
+
+
+def tallied(tally: Tally, faults: Array) -> dict[str, Any]:
+    """The same for a search on the device, in whose answer the checker found so many faults."""
+    status = jnp.where(tally.solved, jnp.where(faults, Status.UNVERIFIED, Status.CONVERGED), Status.GAVE_UP)
+    return outcome(Solution(status.astype(jnp.int32), tally.updates, faults))
+
+
+def by_row(draw: Callable[[PRNGKeyArray], Array], key: PRNGKeyArray, rows: int) -> Array:
+    """A draw for each row, which does not depend on how many rows pad the instance."""
+    return jax.vmap(lambda row: draw(jax.random.fold_in(key, row)))(jnp.arange(rows, dtype=jnp.uint32))

@@ -64,9 +64,13 @@ class Search:
         self.settled = self.best.cost == 0 or (idle == patience and not self.deadline.passed)
         return self.best
 
+    def counter(self) -> Any:
+        """A seed for the random numbers of compiled code: see `numerics.scalar`."""
+        return self.rng.integers(2**32, dtype=np.uint32)
+
     def decimate(self, model: Any, n: int, schedule: Schedule) -> Decimated:
         """Decimation from the model's `random_messages`."""
-        decimated = decimate(model, model.random_messages(self.rng), n, schedule, self.deadline)
+        decimated = decimate(model, model.random_messages(self.counter()), n, schedule, self.deadline)
         self.updates += decimated.sweeps
         return decimated
 

@@ -60,8 +60,7 @@ class FocusedSearch:
     def __init__(self, moves: Moves, state: Any, violated: np.ndarray, search: Search) -> None:
         items = np.argsort(~violated, kind="stable").astype(np.int32)
         suspects: Any = (items, violated.astype(np.int8), np.int32(violated.sum()))
-        counter: Any = search.rng.integers(2**32, dtype=np.uint32)
-        self._moves, self._walk = on_host((moves, Walk(state, Suspects(*suspects), counter)))
+        self._moves, self._walk = on_host((moves, Walk(state, Suspects(*suspects), search.counter())))
         self._search, self._n = search, len(state[0])
 
     @property

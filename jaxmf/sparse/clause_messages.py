@@ -1,13 +1,15 @@
-"""Survey, belief and warning propagation on a formula.
+"""Survey, belief and warning propagation on a formula (Braunstein, Mézard and Zecchina, 2005).
 
-All three send a literal 1 − η, where η is the probability that the clause's other literals are false. They
-differ only in how a variable turns its two products Π (1 − η), one per sign, into the odds of a literal.
-Products in place of the usual sums of logarithms make an update twice as fast.
+    η(a → i) = Π over the other literals j of clause a of P(j is false without a)
+    P(j is false) / P(it is not) = S (1 − U) / U for surveys, and S / U for beliefs
+
+S and U are the products Π (1 − η) from j's other clauses with the same and with the opposite sign. A warning
+is an η of 0 or 1. Products in place of the usual sums of logarithms make an update twice as fast.
 """
 
 import dataclasses
 import math
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -16,7 +18,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxmf.graphs import Messages
-from jaxmf.numerics.arrays import IN_BOUNDS, take
+from jaxmf.numerics.arrays import take
+from jaxmf.numerics.machine import on_cpu
+from jaxmf.numerics.scalar import uniforms
 from jaxmf.solve import blend
 from jaxmf.sparse.formula import Formula
 from jaxmf.sparse.rules.survey import TINY, ClauseSurvey, forced_odds
@@ -24,6 +28,7 @@ from jaxmf.sparse.steering import FREE, Advice, Decimable
 
 Kind = Literal["survey", "belief", "warning"]
 
+OR_DROPPED: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 CERTAIN = 1e30
 BELIEF_DAMPING = 0.4
 # Clauses up to this length get a group each; longer ones are padded to a power of two.
@@ -68,11 +73,53 @@ class ClauseMessages(Decimable[Silences]):
             groups.append(_padded(nodes[places], n))
         return cls(jax.device_put(tuple(groups)), n, kind)
 
-    def random_messages(self, rng: np.random.Generator) -> Silences:
+    @classmethod
+    def of_array(cls, literals: Int[Array, "m k"], n: int, kind: Kind = "survey") -> "ClauseMessages":
+        """The layout of literals that may be traced, and are tidied here. Zeros pad clauses, or fill rows."""
+        own, other = literals.T[:, None], literals.T
+        repeated = ((own == other) & np.tri(len(other), k=-1, dtype=bool)[..., None]).any(1)
+        idle = ((own == -other) & (own != 0)).any((0, 1)) | (other == 0).all(0)
+        nodes = jnp.where(repeated | (other == 0), 2 * n + 1, (other > 0) * (n + 1) + jnp.abs(other) - 1)
+        return cls((jnp.where(idle, n, nodes).astype(jnp.int32),), n, kind)
+
+    @jax.jit
+    def random_messages(self, counter: Array) -> Silences:
         """A start from which surveys find their nontrivial fixed point, if there is one."""
-        draws = [rng.random(group.shape, np.float32) for group in self.groups]
-        slots = tuple(np.float32(0.5) + (u.round() if self.kind == "warning" else u) / 2 for u in draws)
-        return _with_products(self, slots)
+        draws = [uniforms(counter + i, group.shape[::-1]).T for i, group in enumerate(self.groups)]
+        return self.with_products(
+            tuple(0.5 + (u.round() if self.kind == "warning" else u) / 2 for u in draws)
+        )
+
+    def holding(self, fixed: Array) -> Array:
+        """For each node, whether these states make its literal true."""
+        return (jnp.pad(fixed, (0, 1)) == np.arange(2)[:, None]).ravel()
+
+    def marked(self, group: Array, marks: Array) -> Array:
+        """Where to scatter the marked slots. An accelerator skips the rest, whose updates would queue."""
+        return group if on_cpu() else jnp.where(marks, group, 2 * self.n + 2)
+
+    def propagated(self, fixed: Int[Array, " n"]) -> tuple[Array, Array, Array]:
+        """`fixed` with what units force, whether a clause fails, and the open ones' mean length."""
+
+        def once(carry: Any) -> Any:
+            fixed, true = carry[0], self.holding(carry[0])
+            free, forced = jnp.tile(jnp.pad(fixed == FREE, (0, 1)), 2), jnp.zeros(2 * self.n + 2, jnp.int32)
+            lengths = [jnp.zeros(0, jnp.int32)]
+            for group in self.groups:
+                lengths.append(jnp.where(take(true, group).any(0), -1, take(free, group).sum(0)))
+                unit = take(free, group) & (lengths[-1] == 1)
+                forced = forced.at[self.marked(group, unit)].add(unit, **OR_DROPPED)
+            (no, yes), every = forced.reshape(2, -1)[:, :-1] > 0, jnp.concatenate(lengths)
+            mean = jnp.maximum(every, 0).sum() / jnp.maximum((every > 0).sum(), 1)
+            failed = (every == 0).any()
+            return (
+                jnp.where(no | yes, yes, fixed),
+                failed,
+                mean.astype(jnp.float32),
+                (no | yes).any() & ~failed,
+            )
+
+        return jax.lax.while_loop(lambda carry: carry[3], once, (fixed, False, jnp.float32(0), True))[:3]
 
     def sweep(self, messages: Silences, fixed: Int[Array, " n"]) -> Silences:
         slots = tuple(map(ClauseSurvey.silence, self.falsehoods(messages, fixed)))
@@ -88,7 +135,7 @@ class ClauseMessages(Decimable[Silences]):
         """The messages with their products."""
         products = jnp.ones(2 * self.n + 2, jnp.float32)
         for group, silence in zip(self.groups, slots, strict=True):
-            products = products.at[group].multiply(silence, **IN_BOUNDS)
+            products = products.at[self.marked(group, silence < 1)].multiply(silence, **OR_DROPPED)
         return Silences(slots, products.reshape(2, -1))
 
     def falsehoods(self, messages: Silences, fixed: Int[Array, " n"]) -> Messages:

@@ -1,18 +1,24 @@
 """Survey propagation on one formula, without decimation."""
 
+import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Bool, Float
 
+from jaxmf.errors import InputError
 from jaxmf.numerics.checks import require_limits
-from jaxmf.numerics.keys import Seed, generator
+from jaxmf.numerics.keys import Seed, seed_words
+from jaxmf.numerics.scalar import spawn
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.driver import advance, start
-from jaxmf.solve.status import ending
 from jaxmf.sparse.clause_messages import ClauseMessages
-from jaxmf.sparse.decimation import FREE, SWEEPS_PER_STEP, TRIVIAL, Settling
+from jaxmf.sparse.decimation import SWEEPS_PER_STEP, TRIVIAL, Settling
 from jaxmf.sparse.formula import Formula, propagate_units
+from jaxmf.sparse.steering import FREE
 
 
 class Surveys(Solution):
@@ -24,9 +30,9 @@ class Surveys(Solution):
         trivial: Whether the surveys vanish, as they do where no variable is frozen.
     """
 
-    frozen: np.ndarray
-    complexity: float
-    trivial: bool
+    frozen: Float[Array, "n 2"]
+    complexity: Float[Array, ""]
+    trivial: Bool[Array, ""]
 
 
 def survey_propagation(
@@ -37,31 +43,48 @@ def survey_propagation(
     max_steps: int = 1000,
     tol: float = 1e-4,
 ) -> Surveys:
-    """Iterate the surveys from a random start.
+    """Iterate the surveys from a random start. This works under `jit` and `vmap`.
 
     Args:
-        clauses: Lists of literals of any lengths, an M × K array of them, or a `Formula`.
-        n: The number of variables; by default the largest that occurs.
+        clauses: Lists of literals of any lengths, an M × K array of them, or a `Formula`. In a traced
+            array, zeros may pad short clauses or fill unused rows.
+        n: The number of variables; by default the largest that occurs. A traced array needs it.
         seed: Of the start.
         max_steps: The most updates of all the surveys.
         tol: Stop once the shares change by this little, on average and relative to their size.
+
+    Returns:
+        The frozen variables and the complexity.
     """
     require_limits(max_steps, tol, least=1)
-    formula = Formula.of(clauses, n).tidied()
-    if propagate_units(formula) is None:
-        nowhere = np.full((formula.n, 2), np.nan, np.float32)
-        return Surveys(
-            frozen=nowhere, complexity=np.nan, trivial=False, **ending(Status.CONTRADICTION, 0, np.inf)
-        )
-    model, free = ClauseMessages.of(formula), np.full(formula.n, FREE, np.int8)
-    settling = Settling(model, model.random_messages(generator(seed)), free)
-    run = _settle(settling, -(-max_steps // SWEEPS_PER_STEP), tol)
-    (messages, advice), outcome = run.state, run.outcome() | {"steps": SWEEPS_PER_STEP * run.steps}
-    frozen = np.maximum(1 - np.asarray(advice.allowed)[::-1].T, 0)
-    trivial = bool(frozen.sum() <= TRIVIAL * formula.n)
-    complexity = 0.0 if trivial else float(_complexity(model, messages))
-    return Surveys(frozen=frozen, complexity=complexity, trivial=trivial, **jax.device_get(outcome))
+    if not isinstance(clauses, jax.core.Tracer):
+        formula = Formula.of(clauses, n).tidied()
+        # On the host, a chain of implications takes linear time however long it is.
+        contradicted: Any = propagate_units(formula) is None
+        model, valid = ClauseMessages.of(Formula.of([], formula.n) if contradicted else formula), True
+    elif n is None or clauses.ndim != 2 or not jnp.issubdtype(clauses.dtype, jnp.integer):
+        raise InputError("under jit or vmap, clauses must be an M × K array of integers, and n must be given")
+    else:
+        literals: Any = clauses
+        model, valid = ClauseMessages.of_array(literals, n), (jnp.abs(literals) <= n).all()
+        contradicted = model.propagated(jnp.full(n, FREE, jnp.int32))[1]
+    found = _surveys(model, contradicted, valid, seed_words(seed), max_steps, tol)
+    if isinstance(found.status, jax.core.Tracer):
+        return found
+    found = jax.device_get(found)
+    return dataclasses.replace(found, complexity=float(found.complexity), trivial=bool(found.trivial))  # type: ignore[arg-type]
 
 
-_settle = jax.jit(lambda settling, steps, tol: advance(settling, start(settling), steps, tol, block=1))
-_complexity = jax.jit(ClauseMessages.complexity)
+@jax.jit
+def _surveys(
+    model: ClauseMessages, contradicted: Any, valid: Any, words: Any, max_steps: Any, tol: Any
+) -> Surveys:
+    messages = model.random_messages(spawn(words[0], 1)[0] ^ words[1])
+    settling, usable = Settling(model, messages, jnp.full(model.n, FREE, jnp.int8)), valid & ~contradicted
+    run = advance(settling, start(settling), usable * (1 + (max_steps - 1) // SWEEPS_PER_STEP), tol)
+    messages, advice = run.state
+    frozen = jnp.where(usable, jnp.maximum(1 - advice.allowed[::-1].T, 0), np.nan)
+    trivial = frozen.sum() <= TRIVIAL * model.n
+    status = jnp.where(valid, jnp.where(contradicted, Status.CONTRADICTION, run.status), Status.DIVERGED)
+    complexity = jnp.where(usable, jnp.where(trivial, 0, model.complexity(messages)), np.nan)
+    return Surveys(status, SWEEPS_PER_STEP * run.steps, run.residual, frozen, complexity, trivial & usable)

@@ -6,7 +6,6 @@ import pytest
 
 import jaxmf
 from jaxmf import Status
-from jaxmf.graphs.adjacency import symmetric_matrix
 from jaxmf.problems.coloring.messages import CLASH, ColorBeliefs
 from jaxmf.problems.k_sat import random_formula
 from jaxmf.solve import solve
@@ -20,7 +19,7 @@ def test_an_update_of_mixed_clauses_follows_the_textbook_equations():
     rng = np.random.default_rng(0)
     clauses = [(rng.permutation(12)[:k] + 1) * rng.choice([-1, 1], k) for k in [2, 2, 2, 3, 3, 3, 3, 9, 10]]
     model = ClauseMessages.of(Formula.of(clauses))
-    old = model.random_messages(rng)
+    old = model.random_messages(np.uint32(0))
     new = jax.jit(ClauseMessages.sweep)(model, old, np.full(12, FREE, np.int8))
 
     def by_edge(messages):
@@ -45,7 +44,7 @@ def test_beliefs_are_exact_on_a_tree_with_a_fixed_variable():
     allowed = np.array([x for x in every if all(set(x) & set(c) for c in [*clauses, [-5]])])
     model, fixed = ClauseMessages.of(Formula.of(clauses), "belief"), np.full(7, FREE, np.int8)
     fixed[4] = 0
-    settling = Settling(model, model.random_messages(np.random.default_rng(0)), fixed)
+    settling = Settling(model, model.random_messages(np.uint32(0)), fixed)
     advice = solve(settling, max_steps=30, tol=0)[0].state[1]
     free = fixed == FREE
     np.testing.assert_allclose(np.asarray(advice.allowed)[1, free], (allowed > 0).mean(0)[free], atol=1e-5)
@@ -56,7 +55,7 @@ def test_compaction_drops_satisfied_clauses_and_changes_no_advice(monkeypatch):
     rng, model = np.random.default_rng(0), ClauseMessages.of(random_formula(jax.random.key(0), 500, 4.2))
     fixed = np.where(rng.random(500) < 0.4, rng.integers(2, size=500), FREE).astype(np.int8)
     sweep = jax.jit(ClauseMessages.sweep)
-    messages = sweep(model, model.random_messages(rng), fixed)
+    messages = sweep(model, model.random_messages(np.uint32(0)), fixed)
     smaller, kept = model.compacted(messages, fixed)
     assert smaller.groups[0].size < 0.7 * model.groups[0].size
     whole, part = (
@@ -99,7 +98,7 @@ def test_color_surveys_match_the_enumeration_of_warnings(q):
 
 def test_color_beliefs_agree_with_the_potts_rule():
     edges, fixed = np.array([[0, 1], [1, 2], [2, 3], [3, 0], [2, 4]]), np.array([0, FREE, FREE, FREE, 1])
-    model = ColorBeliefs.of(symmetric_matrix(edges, True, 5), 3, fixed, np.random.default_rng(0))
+    model = ColorBeliefs.of(edges.T, 3, fixed, 0, np.uint32(0))
     none = [0 * first for first in model.first]
     state = jax.lax.fori_loop(0, 60, lambda _, state: model.steer(state, none), model.init())
     expected = jaxmf.bp(jaxmf.potts(edges, np.log(CLASH), 3), evidence={0: 0, 4: 1}).marginals

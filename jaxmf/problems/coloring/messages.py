@@ -1,4 +1,4 @@
-"""Belief and survey propagation for graph coloring.
+"""Belief and survey propagation for graph coloring (Braunstein, Mulet, Pagnani, Weigt and Zecchina, 2003).
 
 Parallel updates make all nodes swing toward one color and back, with a gain of about degree / (q − 1).
 Both models damp just enough to cancel that.
@@ -12,10 +12,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxmf.graphs import FactorGraph, Factors
-from jaxmf.graphs.adjacency import edge_slots
-from jaxmf.graphs.padding import padded
-from jaxmf.numerics.arrays import IN_BOUNDS, take
+from jaxmf.numerics.arrays import IN_BOUNDS, inner, matmul, take
 from jaxmf.numerics.logs import fold
+from jaxmf.numerics.scalar import uniforms
 from jaxmf.sparse.bp import damp
 from jaxmf.sparse.rules.survey import TINY, ColorSurvey
 from jaxmf.sparse.steering import FREE, Advice, Decimable, Steerable, Steered
@@ -48,13 +47,12 @@ class ColorBeliefs(Steerable[ColorState]):
     damping: Float[Array, ""]
 
     @classmethod
-    def of(cls, matrix: Any, q: int, fixed: np.ndarray, rng: np.random.Generator) -> "ColorBeliefs":
-        """The model of a symmetric CSR matrix, with the nodes in `fixed` held at their colors."""
-        first = (1 - rng.random((q, len(fixed)), np.float32)) * (
-            (fixed == FREE) | (fixed == np.arange(q)[:, None])
-        )
-        edges = padded(edge_slots(matrix)[0], len(fixed))
-        return cls(*jax.device_put((edges, list(padded(first, 1)), _damping(matrix, q))))
+    def of(cls, edges: Any, q: int, fixed: Any, spare: int, counter: Any) -> "ColorBeliefs":
+        """The model with the nodes in `fixed` held at their colors, and so many spare nodes after them."""
+        fixed = jnp.pad(fixed, (0, spare), constant_values=FREE)
+        allowed = (fixed == FREE) | (fixed == np.arange(q)[:, None])
+        first = (1 - uniforms(counter, (len(fixed), q)).T) * allowed
+        return cls(edges, list(first), _damping(edges, len(fixed), q))
 
     def init(self) -> ColorState:
         return ColorState([jnp.ones(self.edges.shape, jnp.float32)] * len(self.first), self.first)
@@ -93,17 +91,20 @@ class ColorSurveys(Decimable[Steered]):
     damping: Float[Array, ""]
 
     @classmethod
-    def of(cls, matrix: Any, q: int) -> "ColorSurveys":
-        """The model of a symmetric CSR matrix."""
-        rule, field = ColorSurvey(q), np.zeros((matrix.shape[0], 2**q - 1), np.float32)
-        edges, field, damping = jax.device_put((edge_slots(matrix)[0], field, _damping(matrix, q)))
-        return cls(FactorGraph((Factors(edges, rule),), field), rule, damping)
+    def of(cls, edges: Any, n: int, q: int) -> "ColorSurveys":
+        """The model of a 2 × M array of edges, in which n pads."""
+        rule = ColorSurvey(q)
+        graph = FactorGraph((Factors(edges, rule),), jnp.zeros((n, 2**q - 1), jnp.float32))
+        return cls(graph, rule, _damping(edges, n, q))
 
-    def random_messages(self, rng: np.random.Generator) -> Steered:
+    @jax.jit
+    def random_messages(self, counter: Array) -> Steered:
         """A start from which the surveys find their nontrivial fixed point, if there is one."""
-        eta = 0.9 * rng.dirichlet(np.full(self.rule.colors, 10.0), self.graph.factors[0].variables.shape)
-        messages: Any = (np.log1p(-eta @ self.rule.members.T).astype(np.float32),)
-        return Steered(messages, _total(self.graph, messages))
+        shape = (self.graph.factors[0].variables.shape[1], 2, self.rule.colors)
+        eta = 0.4 + uniforms(counter, shape).swapaxes(0, 1)
+        eta = 0.9 * eta / eta.sum(-1, keepdims=True)
+        messages = (jnp.log1p(-matmul(eta, self.rule.members.T.astype(np.float32))),)
+        return Steered(messages, self.graph.total(messages))
 
     def sweep(self, messages: Steered, fixed: Int[Array, " n"]) -> Steered:
         # Of a fixed node's sets, only that of its own color can be all allowed.
@@ -119,10 +120,7 @@ class ColorSurveys(Decimable[Steered]):
         return Advice(jnp.exp(alone - log_z[:, None]).T, fold(jnp.add, frozen))
 
 
-_total = jax.jit(FactorGraph.total)
-
-
-def _damping(matrix: Any, q: int) -> np.float32:
-    degrees = np.diff(matrix.indptr).astype(float)
-    gain = degrees @ (degrees - 1) / degrees.sum() / (q - 1)
-    return np.float32(1 - min(0.7, 1.6 / (1 + gain)))
+def _damping(edges: Array, n: int, q: int) -> Array:
+    degrees = jnp.zeros(n, jnp.float32).at[edges].add(edges != edges[::-1], mode="drop")
+    gain = inner(degrees, degrees - 1) / jnp.maximum(degrees.sum(), 1) / (q - 1)
+    return 1 - jnp.minimum(0.7, 1.6 / (1 + gain))

@@ -2,15 +2,19 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxmf.graphs.adjacency import Adjacency
-from jaxmf.numerics.scalar import get, on_host, one_kernel, over_row, put, uniform
+from jaxmf.graphs.adjacency import Adjacency, edge_slots
+from jaxmf.numerics import scalar
+from jaxmf.numerics.arrays import IN_BOUNDS, take
+from jaxmf.numerics.scalar import get, on_host, one_kernel, over_row, put, uniform, uniforms
 from jaxmf.search.attempts import Search
 from jaxmf.search.focused import MOST_BREAKS, FocusedSearch, Moves, Walk, weight_of
+from jaxmf.search.parallel import ReplicaSearch, Rounds
 
 
 class Recolorings(Moves):
@@ -53,10 +57,30 @@ class Recolorings(Moves):
         return Walk((painted, told), suspects, counter)
 
 
-def color_search(matrix: Any, q: int, coloring: np.ndarray, search: Search) -> FocusedSearch:
+class ParallelRecolorings(Rounds):
+    """The same moves, by half of the nodes in conflict at once. Loops pad the 2 × M array `edges`."""
+
+    edges: Any
+    q: int = eqx.field(static=True)
+
+    def round(self, values: Array, weights: Array, counter: Array) -> tuple[Array, Array, Array]:
+        n, edges = len(values), self.edges
+        places = take(values, edges[::-1]) * n + edges
+        seen = (
+            jnp.zeros(self.q * n, jnp.int32).at[places].add(edges != edges[::-1], **IN_BOUNDS).reshape(-1, n)
+        )
+        clashing, u = jnp.take_along_axis(seen, values[None], 0)[0] > 0, uniforms(counter, (n, 2)).T
+        bounds = jnp.cumsum(take(weights, jnp.minimum(seen - seen.min(0), MOST_BREAKS)), 0)
+        drawn, moving = (bounds[:-1] <= u[0] * bounds[-1]).sum(0, dtype=jnp.int32), clashing & (u[1] < 0.5)
+        return jnp.where(moving, drawn, values), ~clashing.any(), moving.sum()
+
+
+def color_search(matrix: Any, q: int, coloring: np.ndarray, search: Search) -> FocusedSearch | ReplicaSearch:
     """A walk on a symmetric CSR matrix, from `coloring`; negative entries are drawn."""
     graph, n = Adjacency.of(matrix), len(coloring)
     coloring = np.where(coloring < 0, search.rng.integers(q, size=n), coloring).astype(np.int32)
+    if not scalar.has_cpu():
+        return ReplicaSearch(ParallelRecolorings(jnp.asarray(edge_slots(matrix)[0]), q), coloring, search)
     rows = np.arange(n) * q
     places = np.repeat(rows, np.diff(graph.starts)) + coloring[graph.neighbors]
     seen = np.bincount(places, minlength=n * q).astype(np.int32)

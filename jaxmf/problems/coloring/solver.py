@@ -65,10 +65,7 @@ def color(
         time_limit: In seconds, or None.
         attempts: The most attempts, each more careful than the last; None goes on until time is up.
     """
-    require_choice("method", method, get_args(Method))
-    require_whole("colors", colors, 1)
-    if colors > MOST_COLORS.get(method, colors):
-        raise InputError(f"the {method} method handles at most {MOST_COLORS[method]} colors, got {colors}")
+    require_method(method, colors)
     search, (nodes, edges) = Search(seed, time_limit, attempts), as_network(graph, n)
     if (loops := edges[:, 0] == edges[:, 1]).any():
         warnings.warn(f"dropped the loop at node {nodes[edges[loops][0, 0]]!r}, and any other", stacklevel=2)
@@ -84,6 +81,14 @@ def color(
         method=found.method or method,
         **ending(Status.CONTRADICTION, 0, faults) if q <= 2 and found.cost else search.verdict(faults),
     )
+
+
+def require_method(method: Method, colors: int) -> None:
+    """Refuse an unknown method, or more colors than it can handle."""
+    require_choice("method", method, get_args(Method))
+    require_whole("colors", colors, 1)
+    if colors > MOST_COLORS.get(method, colors):
+        raise InputError(f"the {method} method handles at most {MOST_COLORS[method]} colors, got {colors}")
 
 
 def memory_for(nodes: float, edges: float, q: int) -> float:

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxmf.graphs.adjacency import edge_slots
+from jaxmf.graphs.padding import padded
 from jaxmf.problems.coloring.messages import ColorBeliefs, ColorSurveys
 from jaxmf.problems.coloring.moves import color_search, color_weights, extend, peel
 from jaxmf.search.attempts import Found, Search
@@ -20,14 +23,15 @@ Method = Literal["auto", "belief", "survey", "local"]
 MOST_COLORS = {"belief": 16, "survey": 5}
 # Sparse graphs want little noise, and dense ones more.
 NOISES = (0.1, 0.25, 0.04, 0.35)
-# The finish first settles the easy clashes quietly, then shakes the neighborhoods of the rest.
-FINISHES = ((0.02, 2**17), (0.075, 2**22))
 # The reinforcement at the start and the end, and the updates in which it grows e-fold at the first attempt.
 WEAKEST, STRONGEST, GROWTH_TIME = 0.006, 0.6, 400
 PERIOD, UPDATES_PER_FINISH = 20, 100
+LOOKS_PER_GROWTH = float(np.log(STRONGEST / WEAKEST)) / UPDATES_PER_FINISH
+
+_beliefs, _surveys = eqx.filter_jit(ColorBeliefs.of), eqx.filter_jit(ColorSurveys.of)
 
 
-class _Geometric(Reinforced):
+class Geometric(Reinforced):
     """Graphs freeze anywhere from r = 0.01 to 0.5, and each needs r to grow slowly on its own scale."""
 
     def strength(self, time: Array) -> Array:
@@ -58,19 +62,39 @@ def _paint_core(core: Any, q: int, method: Method, search: Search) -> Found:
 
     def attempt(number: int) -> Iterator[Found]:
         effort = 2 ** min(number, 8)
-        moves = max(2**19, 10 * n if guided else 300 * n) * effort // len(NOISES)
+        moves = moves_per_noise(n, guided) * effort
         if walk and any(walk.run(color_weights(noise), moves) for noise in NOISES):
             yield Found(walk.values, 0, "local")
         if not guided or search.deadline.passed:
             return
-        if method == "survey" or (method == "auto" and number % 3 == 2 and q <= 4 and n >= 5000):
+        if takes_surveys(method, number, q, n):
             pace = survey_pace(number // 3 if method == "auto" else number)
-            fixed = search.decimate(ColorSurveys.of(core, q), n, pace).fixed
+            fixed = search.decimate(_surveys(edge_slots(core)[0], n, q), n, pace).fixed
             yield from _reinforce(core, q, fixed, GROWTH_TIME, "survey", search)
         else:
             yield from _reinforce(core, q, free, GROWTH_TIME * effort, "belief", search)
 
     return search.run(attempt)
+
+
+def moves_per_noise(n: int, guided: bool) -> int:
+    """The first attempt's moves at each of `NOISES`; fewer if messages come next."""
+    return max(2**19, 10 * n if guided else 300 * n) // len(NOISES)
+
+
+def takes_surveys(method: Method, number: Any, q: int, n: int) -> Any:
+    """Whether this attempt begins with decimation."""
+    return method == "survey" or ((method == "auto" and q <= 4 and n >= 5000) & (number % 3 == 2))
+
+
+def few_clashes(n: int) -> float:
+    """Local search may repair fewer clashes than this."""
+    return 20 + n / 500
+
+
+def finishes(n: int) -> tuple[tuple[float, int], ...]:
+    """Noises and moves that settle the easy clashes quietly, then shake the neighborhoods of the rest."""
+    return (0.02, min(2**17, 100 * n)), (0.075, min(2**22, 100 * n))
 
 
 def survey_pace(number: int) -> Schedule:
@@ -83,11 +107,13 @@ def _reinforce(
     core: Any, q: int, fixed: np.ndarray, growth_time: int, method: str, search: Search
 ) -> Iterator[Found]:
     """Reinforced beliefs. Whenever they leave few clashes, and fewer than before, local search tries."""
-    model, n = ColorBeliefs.of(core, q, fixed, search.rng), len(fixed)
-    iteration, few = _Geometric(model, 1 / growth_time, WEAKEST, goal=0, period=PERIOD), 20 + n / 500
-    looks = int(np.log(STRONGEST / WEAKEST) * growth_time / UPDATES_PER_FINISH)
+    n, few, looks = len(fixed), few_clashes(len(fixed)), int(LOOKS_PER_GROWTH * growth_time)
+    model = _beliefs(
+        padded(edge_slots(core)[0], n), q, padded(fixed.astype(np.int8), FREE), 0, search.counter()
+    )
+    iteration = Geometric(model, 1 / growth_time, WEAKEST, goal=0, period=PERIOD)
     for state in search.reinforce(iteration, looks * UPDATES_PER_FINISH, looks):
         if int(state.cost) < few:
             walk, few = color_search(core, q, np.asarray(state.best)[:n], search), int(state.cost)
-            if any(walk.run(color_weights(noise), min(moves, 100 * n)) for noise, moves in FINISHES):
+            if any(walk.run(color_weights(noise), moves) for noise, moves in finishes(n)):
                 yield Found(walk.values, 0, method)

@@ -13,7 +13,7 @@ import numpy as np
 from jaxmf.graphs import FactorGraph, Factors
 from jaxmf.graphs.adjacency import edge_slots
 from jaxmf.graphs.padding import padded
-from jaxmf.problems.cut.anneal import Annealer
+from jaxmf.problems.cut.anneal import annealer_for
 from jaxmf.problems.cut.clusters import Glass
 from jaxmf.search.attempts import Found, Search
 from jaxmf.search.sides import two_sides
@@ -36,7 +36,7 @@ def lower(glass: Glass, method: Method, search: Search) -> np.ndarray:
     if not glass.J.nnz:
         return np.where(glass.h < 0, -1, 1)
     n, glass = len(glass.h), glass.normalized()
-    annealer, sweeps, pace = Annealer(glass, search), int(np.clip(2e6 / n, 500, 10_000)), 1
+    annealer, sweeps, pace = annealer_for(glass, search), int(np.clip(2e6 / n, 500, 10_000)), 1
 
     def cycled(spins: np.ndarray, count: int) -> Iterator[np.ndarray]:
         for temperature in search.rng.uniform(*CYCLES, count):
@@ -79,7 +79,7 @@ def _across_scales(glass: Glass, spins: np.ndarray, sweeps: int, search: Search)
     clusters = glass.strong_clusters()
     coarse = glass.renormalized(spins, clusters)
     same = np.ones(len(coarse.h), np.int8)
-    flips = Annealer(coarse.normalized(), search).run(same, HOT, sweeps) if coarse.J.nnz else same
+    flips = annealer_for(coarse.normalized(), search).run(same, HOT, sweeps) if coarse.J.nnz else same
     return spins * _across_scales(coarse, coarse.merged(same, flips), sweeps, search)[clusters]
 
 

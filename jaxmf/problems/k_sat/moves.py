@@ -10,9 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxmf.numerics.scalar import get, over_row, put, uniform
+from jaxmf.numerics import scalar
+from jaxmf.numerics.arrays import take
+from jaxmf.numerics.scalar import get, over_row, put, uniform, uniforms
 from jaxmf.search.attempts import Search
 from jaxmf.search.focused import MOST_BREAKS, FocusedSearch, Moves, Walk, weight_of
+from jaxmf.search.parallel import ReplicaSearch, Rounds
+from jaxmf.sparse.clause_messages import OR_DROPPED, ClauseMessages
 from jaxmf.sparse.formula import Formula, Incidence
 
 
@@ -56,9 +60,37 @@ class Flips(Moves):
         return Walk((put(values, code >> 1, code & 1), left), suspects, counter)
 
 
-def clause_search(formula: Formula, values: np.ndarray, search: Search) -> FocusedSearch:
+class ParallelFlips(Rounds):
+    """The same moves, by all violated clauses at once. Only the `free` variables flip."""
+
+    clauses: ClauseMessages
+    free: Any
+
+    def round(self, values: Array, weights: Array, counter: Array) -> tuple[Array, Array, Array]:
+        clauses, true = self.clauses, self.clauses.holding(values)
+        supports = [take(true, group).sum(0, dtype=jnp.int32) for group in clauses.groups]
+        breaks = picks = jnp.zeros(len(true), jnp.int32)
+        for group, support in zip(clauses.groups, supports, strict=True):
+            breaks = breaks.at[clauses.marked(group, support == 1)].add(support == 1, **OR_DROPPED)
+        # Making a literal true breaks the clauses that rest on its negation alone.
+        breaks = jnp.minimum(breaks.reshape(2, -1)[::-1], MOST_BREAKS)
+        appeal = jnp.where(jnp.pad(self.free, (0, 1)), jnp.maximum(take(weights, breaks), 1e-30), 0).ravel()
+        for i, (group, support) in enumerate(zip(clauses.groups, supports, strict=True)):
+            # Of exponential clocks with these rates, each rings first in proportion to its rate.
+            times = jnp.log(uniforms(counter ^ np.uint32(i << 27), group.shape[::-1]).T + 2**-26)
+            chosen = jnp.take_along_axis(group, (times / take(appeal, group)).argmax(0)[None], 0)[0]
+            picks = picks.at[clauses.marked(chosen, support == 0)].add(support == 0, **OR_DROPPED)
+        flips = (picks.reshape(2, -1)[:, :-1] > 0).any(0) & self.free
+        return values ^ flips, ~picks.any(), flips.sum()
+
+
+def clause_search(formula: Formula, values: np.ndarray, search: Search) -> FocusedSearch | ReplicaSearch:
     """A walk on a tidied formula without empty clauses, from values ±1; those that are 0 are drawn."""
     values = np.where(values == 0, search.rng.integers(2, size=formula.n), values > 0).astype(np.int8)
+    if not scalar.has_cpu():
+        return ReplicaSearch(
+            ParallelFlips(ClauseMessages.of(formula), jnp.ones(formula.n, bool)), values, search
+        )
     support = formula.count(formula.truth(2 * values - 1) > 0)
     return FocusedSearch(Flips(formula.incidence), (values, support), support == 0, search)
 

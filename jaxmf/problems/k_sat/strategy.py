@@ -18,7 +18,9 @@ Method = Literal["auto", "survey", "belief", "warning", "local"]
 SURVEYS_FROM, SURVEYS_LEAD_FROM = 1000, 5000
 # Random formulas want the first; structured ones often want more greed, or less.
 GREEDS = (1.0, 1.0, 1.5, 1.0, 0.7)
-FLIPS_PER_VARIABLE = 300
+FLIPS_PER_VARIABLE, LEAST_FLIPS, BRIEF_FLIPS = 300, 2**21, 2**18
+# After messages that did not settle, local search gets this many times fewer flips.
+HOPELESS = 20
 # After a contradiction, decimation keeps the first of these shares of its decisions that has none.
 SHARES = (1.0, 0.9, 0.75, 0.5)
 
@@ -35,7 +37,9 @@ def satisfy(formula: Formula, method: Method, schedule: Schedule | None, search:
         effort = 2 ** min(number, 8)
         # Large formulas get just enough flips to spare easy ones the compilation of the surveys.
         brief = guided and used >= SURVEYS_LEAD_FROM
-        flips = min(len(formula), 2**18) if brief else max(FLIPS_PER_VARIABLE * used, 2**21) * effort
+        flips = (
+            min(len(formula), BRIEF_FLIPS) if brief else max(FLIPS_PER_VARIABLE * used, LEAST_FLIPS) * effort
+        )
         if walk and walk.run(flip_weights(formula.lengths.mean(), GREEDS[number % len(GREEDS)]), flips):
             yield Found(walk.values, 0, "local")
         if guided and not search.deadline.passed:
@@ -43,9 +47,10 @@ def satisfy(formula: Formula, method: Method, schedule: Schedule | None, search:
             pace = schedule or pace._replace(fraction=pace.fraction * used / formula.n)
             decimated = search.decimate(model(), formula.n, pace)
             guided = method != "auto" or (decimated.fixed != FREE).any()
-            flips = FLIPS_PER_VARIABLE * used * effort // (1 if decimated.ending == Ending.EXHAUSTED else 20)
-            if guided and (values := _finish(formula, decimated, flips, search)) is not None:
-                yield Found(values, 0, model().kind)
+            hopeful = decimated.ending == Ending.EXHAUSTED or not guided
+            flips = FLIPS_PER_VARIABLE * used * effort // (1 if hopeful else HOPELESS)
+            if (values := _finish(formula, decimated, flips, search)) is not None:
+                yield Found(values, 0, model().kind if guided else "local")
 
     return search.run(attempt)
 

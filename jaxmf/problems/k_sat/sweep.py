@@ -5,13 +5,18 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
+from jaxmf.graphs import random_factors
+from jaxmf.problems.k_sat.batched import satisfy_on_device
+from jaxmf.problems.k_sat.checker import unsatisfied_rows
 from jaxmf.problems.k_sat.ensemble import random_formula
 from jaxmf.problems.k_sat.solver import BYTES_PER_LITERAL, solve_sat
 from jaxmf.problems.k_sat.strategy import Method
-from jaxmf.problems.search_sweep import ATTEMPTS, SearchProblem
+from jaxmf.problems.search_sweep import ATTEMPTS, SearchProblem, by_row, outcome, tallied
+from jaxmf.search.lanes import Lanes
 from jaxmf.sweeps import Cell, Parameter
 
 
@@ -32,7 +37,20 @@ class KSat(SearchProblem):
         result = solve_sat(
             formula, method=cell["method"], seed=key, time_limit=None, attempts=cell["attempts"]
         )
-        return {**self.outcome(result), "flips": np.float64(result.flips)}
+        return {**outcome(result), "flips": np.float64(result.flips)}
+
+    def on_device(self, key: PRNGKeyArray, real: Array, cell: Cell, lanes: Lanes) -> Mapping[str, Any]:
+        n, k, (wiring, signs, choices) = cell["n"], cell["k"], jax.random.split(key, 3)
+        variables = by_row(lambda key: random_factors(key, n, 1, k)[0], wiring, len(real)) + 1
+        literals = variables * by_row(
+            lambda key: jax.random.rademacher(key, (k,), jnp.int32), signs, len(real)
+        )
+        counter = jax.random.bits(choices, (), jnp.uint32)
+        tally = satisfy_on_device(literals * real[:, None], n, cell["method"], counter, lanes)
+        return {
+            **tallied(tally, (unsatisfied_rows(literals, tally.values) & real).sum()),
+            "flips": tally.moves,
+        }
 
     def memory(self, cell: Cell) -> float:
         return BYTES_PER_LITERAL * cell["n"] * (cell["alpha"] * cell["k"] + 1)

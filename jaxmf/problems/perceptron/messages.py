@@ -1,4 +1,7 @@
-"""Belief propagation for weights w = ±1 with X w > 0, where X holds the patterns times their labels."""
+"""Belief propagation for weights w = ±1 with X w > 0, where X holds the patterns times their labels.
+
+Braunstein and Zecchina (2006). The two forms below give their equations.
+"""
 
 from typing import Any, NamedTuple
 
@@ -74,7 +77,11 @@ class _Perceptron(Steerable[PerceptronState]):
 
     def decide(self, state: PerceptronState) -> tuple[Array, Array]:
         weights = jnp.where(state.h < 0, -1, 1).astype(jnp.float32)
-        return weights, (self.count - (self.stabilities(weights) > 0).sum()).astype(jnp.float32)
+        return weights, self.errors(weights)
+
+    def errors(self, weights: Array) -> Array:
+        """How many patterns these weights get wrong."""
+        return (self.count - (self.stabilities(weights) > 0).sum()).astype(jnp.float32)
 
 
 class DenseMessages(_Perceptron):

@@ -80,9 +80,7 @@ def learn_patterns(
         else:
             rate = max(rate / SLOWING, LEAST_RATE)
         model = kind(X, count, jax.device_put(search.rng.standard_normal(n, np.float32) / 10))
-        for state in search.reinforce(
-            Freezing(model, rate, START, goal=0, period=PERIOD), (STOP - START) / rate
-        ):
+        for state in search.reinforce(Freezing.of(model, rate), (STOP - START) / rate):
             yield judged(state.best)
 
     weights, errors, _ = search.run(attempt, judged(np.ones(n)))
@@ -91,11 +89,20 @@ def learn_patterns(
 
 
 class Freezing(Reinforced):
-    """A run that also ends once nearly all weights have frozen."""
+    """A run that also ends once nearly all weights have frozen, or r has reached `STOP`."""
+
+    @classmethod
+    def of(cls, model: Any, rate: Any) -> "Freezing":
+        """The run whose r grows at this rate."""
+        return cls(model, rate, START, goal=0, period=PERIOD)
 
     def residual(self, old: Reinforcing, new: Reinforcing) -> Array:
         frozen = (1 - jnp.tanh(new.messages.h) ** 2).mean() < 3e-4
-        return jnp.where(frozen & (new.time % UPDATES_PER_LOOK == 0), 0, super().residual(old, new))
+        return jnp.where(
+            frozen & (new.time % UPDATES_PER_LOOK == 0) | (self.strength(new.time) >= STOP),
+            0,
+            super().residual(old, new),
+        )
 
 
 def _checked(patterns: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

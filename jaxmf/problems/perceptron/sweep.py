@@ -3,15 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from jaxmf import channels, priors, theory
 from jaxmf.dense.amp import amp
 from jaxmf.numerics.keys import generator
+from jaxmf.problems.perceptron.batched import infer_on_device, store_on_device
 from jaxmf.problems.perceptron.ensemble import random_patterns
 from jaxmf.problems.perceptron.solver import learn_patterns
-from jaxmf.problems.search_sweep import ATTEMPTS, SearchProblem
+from jaxmf.problems.search_sweep import ATTEMPTS, SearchProblem, by_row, outcome, tallied
+from jaxmf.search.lanes import Lanes
 from jaxmf.sweeps import Cell, Parameter
 
 
@@ -26,27 +30,40 @@ class Perceptron(SearchProblem):
         "attempts": ATTEMPTS,
     }
 
+    def constraints(self, cell: Cell) -> int:
+        return max(1, super().constraints(cell))
+
     def instance(self, key: PRNGKeyArray, cell: Cell) -> Mapping[str, Any]:
         n, alpha = cell["n"], max(cell["alpha"], 1 / cell["n"])
         if cell["task"] == "storage":
             result = learn_patterns(
                 *random_patterns(key, n, alpha), seed=key, time_limit=None, attempts=cell["attempts"]
             )
-            return {**self.outcome(result), "error": result.errors / round(alpha * n)}
+            return {**outcome(result), "error": result.errors / round(alpha * n)}
         rng = generator(key)
         F = rng.standard_normal((round(alpha * n), n), np.float32) / np.float32(np.sqrt(n))
         teacher = rng.choice(np.float32([-1, 1]), n)
         student = amp(F, np.where(F @ teacher > 0, 1, -1).astype(F.dtype), priors.Binary(), channels.Sign())
-        overlap = np.mean(np.where(np.asarray(student.mean) > 0, 1, -1) * teacher, dtype=float)
-        # The error on a new pattern is the angle between student and teacher, over π.
-        return {
-            **self.outcome(student),
-            "success": np.bool_(overlap == 1),
-            "error": np.arccos(overlap) / np.pi,
-        }
+        return _taught(student, np.asarray(student.mean), teacher, np)
+
+    def on_device(self, key: PRNGKeyArray, real: Array, cell: Cell, lanes: Lanes) -> Mapping[str, Any]:
+        n, (rows, choices) = cell["n"], jax.random.split(key)
+        if cell["task"] == "storage":
+            # A random pattern times its random label is a random pattern.
+            X = (
+                by_row(lambda key: jax.random.rademacher(key, (n,), jnp.int8), rows, len(real))
+                * real[:, None]
+            )
+            tally = store_on_device(X, real.sum(), jax.random.bits(choices, (), jnp.uint32), lanes)
+            errors = (real & ((X * tally.values).sum(1) <= 0)).sum()
+            return {**tallied(tally, errors), "error": errors / real.sum()}
+        F = by_row(lambda key: jax.random.normal(key, (n,), jnp.float32), rows, len(real)) * real[:, None]
+        teacher = jax.random.rademacher(choices, (n,), jnp.float32)
+        mean, student = infer_on_device(F / n**0.5, teacher, lanes)
+        return _taught(student, mean, teacher, jnp)
 
     def memory(self, cell: Cell) -> float:
-        return 16 * cell["alpha"] * cell["n"] ** 2
+        return 16 * self.constraints(cell) * cell["n"]
 
     def thresholds(self, axis: str, cell: Cell) -> Mapping[str, Any]:
         if axis != "alpha":
@@ -55,6 +72,16 @@ class Perceptron(SearchProblem):
             return {"capacity": theory.perceptron_capacity()}
         found = theory.thresholds(priors.Binary(), channels.Sign())
         return {r"$\alpha_\mathrm{IT}$": found.information, r"$\alpha_\mathrm{AMP}$": found.algorithmic}
+
+
+def _taught(student: Any, mean: Any, teacher: Any, xp: Any) -> dict[str, Any]:
+    """The error on a new pattern is the angle between student and teacher, over π."""
+    wrong = ((mean > 0) != (teacher > 0)).sum()
+    return {
+        **outcome(student),
+        "success": wrong == 0,
+        "error": xp.arccos(1 - 2 * wrong / len(teacher)) / np.pi,
+    }
 
 
 PROBLEM = Perceptron()

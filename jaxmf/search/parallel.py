@@ -1,0 +1,123 @@
+"""Focused search for accelerators: every violated constraint makes its move at once.
+
+Few are violated, so they seldom share a variable, and the walk follows the law of the sequential one.
+"""
+
+import abc
+import dataclasses
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxmf.numerics.arrays import select
+from jaxmf.search.attempts import Search
+from jaxmf.search.lanes import Lanes, Tally
+from jaxmf.solve.driver import Iteration
+
+ROUNDS_PER_STEP = 8
+# A round costs the same however few moves it makes, so it uses up at least this many of the budget.
+LEAST_CHARGE = 8
+# Replicas of a single instance hold about this many entries in all, which keeps an accelerator busy.
+ENTRIES, MOST_REPLICAS = 2**22, 256
+
+
+class Rounds(eqx.Module):
+    """A kind of constraint, and a round of moves by all the violated ones."""
+
+    @abc.abstractmethod
+    def round(self, values: Array, weights: Array, counter: Array) -> tuple[Array, Array, Array]:
+        """The next values, whether the given ones solve the instance, and the number of moves."""
+
+
+class Wandering(NamedTuple):
+    """A walk in progress, and how much of its budget it has spent."""
+
+    values: Array
+    counter: Array
+    solved: Any
+    moves: Any
+    spent: Any
+
+
+class ParallelWalk(Iteration[Wandering]):
+    """Rounds from `values`, until they solve the instance or have spent `budget`. Run it with `tol=0`."""
+
+    rounds: Rounds
+    values: Any
+    counter: Any
+    weights: Any
+    budget: Any
+
+    def init(self) -> Wandering:
+        return Wandering(self.values, self.counter, jnp.bool_(False), jnp.uint32(0), jnp.uint32(0))
+
+    def step(self, state: Wandering) -> Wandering:
+        def once(_: Array, old: Wandering) -> Wandering:
+            values, solved, moves = self.rounds.round(old.values, self.weights, old.counter)
+            moves = moves.astype(jnp.uint32)
+            spent = old.spent + jnp.maximum(moves, LEAST_CHARGE)
+            return Wandering(values, old.counter + 1, solved, old.moves + moves, spent)
+
+        return jax.lax.fori_loop(0, ROUNDS_PER_STEP, once, state)
+
+    def residual(self, old: Wandering, new: Wandering) -> Array:
+        return (~new.solved & (new.spent < jnp.minimum(self.budget, 4e9))).astype(jnp.float32)
+
+    def added_to(self, tally: Tally, wanted: Any, lanes: Lanes) -> Tally:
+        """The tally after this walk, if it is wanted and the instance is not solved yet."""
+        end = lanes.run(self, wanted := wanted & ~tally.solved, lambda run: run.state)
+        after = Tally(end.values, end.solved, tally.updates, tally.moves + end.moves.astype(jnp.float32))
+        return select(wanted, after, tally)
+
+
+def replicas_for(model: Any) -> int:
+    """How many copies of a search on these arrays to run at once."""
+    return int(np.clip(ENTRIES // sum(leaf.size for leaf in jax.tree.leaves(model)), 1, MOST_REPLICAS))
+
+
+class ReplicaSearch:
+    """`FocusedSearch` where JAX has no CPU device: many parallel walks, of which the first to finish wins."""
+
+    def __init__(self, rounds: Rounds, values: np.ndarray, search: Search) -> None:
+        counters = search.rng.integers(2**32, size=replicas_for((rounds, values)), dtype=np.uint32)
+        self._walk, self._search = ParallelWalk(rounds, values, counters, None, None), search
+        self._states = jax.vmap(lambda c: dataclasses.replace(self._walk, counter=c).init())(counters)
+
+    @property
+    def values(self) -> np.ndarray:
+        """Each variable's value in the winner."""
+        return np.array(self._states.values[self._states.solved.argmax()])
+
+    def run(self, weights: np.ndarray, steps: int) -> bool:
+        """Try about `steps` more moves in each replica, and say whether one has succeeded."""
+        walk = dataclasses.replace(self._walk, weights=np.maximum(weights, 1e-30).astype(np.float32))
+        walk, zero = dataclasses.replace(walk, budget=np.float32(steps)), 0 * self._states.moves
+
+        def work(states: Wandering, count: int) -> tuple[Wandering, bool]:
+            states, left = _race(walk, states, np.int32(count))
+            return states, bool(left)
+
+        self._states = self._search.deadline.in_slices(
+            work, self._states._replace(moves=zero, spent=zero), steps
+        )
+        self._search.moves += int(np.sum(np.asarray(self._states.moves), dtype=np.int64))
+        return bool(self._states.solved.any())
+
+
+@jax.jit
+def _race(walk: ParallelWalk, states: Wandering, count: Array) -> tuple[Wandering, Array]:
+    """Up to `count` steps, and whether the race is over."""
+
+    def over(states: Wandering) -> Array:
+        return (walk.residual(states, states) == 0).any()
+
+    states = jax.lax.while_loop(
+        lambda carry: (carry[1] > 0) & ~over(carry[0]),
+        lambda carry: (jax.vmap(walk.step)(carry[0]), carry[1] - 1),
+        (states, count),
+    )[0]
+    return states, over(states)
