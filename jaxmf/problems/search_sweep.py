@@ -54,7 +54,9 @@ class SearchProblem(Problem):
             return super().run(chunk, plan)
         densest, chunk = self._densest(chunk), chunk.padded()
         counts = np.array([self.constraints(chunk.cell(row)) for row in range(len(chunk))], np.int32)
-        lanes = Lanes(int(max(1, BUSY_BYTES // self.memory(densest))), chunk.static["attempts"])
+        lanes = Lanes(
+            int(np.clip(BUSY_BYTES // self.memory(densest), 1, len(chunk))), chunk.static["attempts"]
+        )
         shape = tuple(chunk.static.items()), self.constraints(densest) + 1, lanes
         outcomes = jax.device_get(self._chunk(*shape, chunk.keys(), counts))
         return {name: x.astype(float) if x.dtype.kind == "f" else x for name, x in outcomes.items()}

@@ -94,3 +94,9 @@ class Search:
         """The fields of a `Solution` in which the checker found so many faults; NaN if there is no answer."""
         failure = Status.GAVE_UP if math.isnan(faults) else Status.UNVERIFIED
         return ending(failure if faults else Status.CONVERGED, self.updates, faults)
+
+
+def best_effort(settled: object) -> str:
+    """The message of a search for an optimum, which it cannot prove."""
+    when = "before the gains ceased" if settled else "before time or attempts ran out"
+    return f"the best found {when}; a better one may exist"

@@ -19,8 +19,11 @@ from jaxmf.search.lanes import Lanes, Tally
 from jaxmf.solve.driver import Iteration
 
 ROUNDS_PER_STEP = 8
-# A round costs the same however few moves it makes, so it uses up at least this many of the budget.
-LEAST_CHARGE = 8
+# A round costs the same however few moves it makes. So a walk also ends once it has made this many rounds,
+# and one for each so many moves of its budget.
+LEAST_ROUNDS, MOVES_PER_ROUND = 2**13, 8
+# Most walks end at once and a few take long, which would leave a wide batch idle.
+NARROWING = 8
 # Replicas of a single instance hold about this many entries in all, which keeps an accelerator busy.
 ENTRIES, MOST_REPLICAS = 2**22, 256
 
@@ -34,17 +37,17 @@ class Rounds(eqx.Module):
 
 
 class Wandering(NamedTuple):
-    """A walk in progress, and how much of its budget it has spent."""
+    """A walk in progress."""
 
     values: Array
     counter: Array
     solved: Any
     moves: Any
-    spent: Any
+    rounds: Any
 
 
 class ParallelWalk(Iteration[Wandering]):
-    """Rounds from `values`, until they solve the instance or have spent `budget`. Run it with `tol=0`."""
+    """Rounds from `values`, until they solve the instance or make `budget` moves. Run it with `tol=0`."""
 
     rounds: Rounds
     values: Any
@@ -58,17 +61,19 @@ class ParallelWalk(Iteration[Wandering]):
     def step(self, state: Wandering) -> Wandering:
         def once(_: Array, old: Wandering) -> Wandering:
             values, solved, moves = self.rounds.round(old.values, self.weights, old.counter)
-            moves = moves.astype(jnp.uint32)
-            spent = old.spent + jnp.maximum(moves, LEAST_CHARGE)
-            return Wandering(values, old.counter + 1, solved, old.moves + moves, spent)
+            return Wandering(
+                values, old.counter + 1, solved, old.moves + moves.astype(jnp.uint32), old.rounds + 1
+            )
 
         return jax.lax.fori_loop(0, ROUNDS_PER_STEP, once, state)
 
     def residual(self, old: Wandering, new: Wandering) -> Array:
-        return (~new.solved & (new.spent < jnp.minimum(self.budget, 4e9))).astype(jnp.float32)
+        late = new.rounds >= jnp.maximum(LEAST_ROUNDS, self.budget / MOVES_PER_ROUND)
+        return (~new.solved & ~late & (new.moves < jnp.minimum(self.budget, 4e9))).astype(jnp.float32)
 
     def added_to(self, tally: Tally, wanted: Any, lanes: Lanes) -> Tally:
         """The tally after this walk, if it is wanted and the instance is not solved yet."""
+        lanes = lanes._replace(width=-(-lanes.width // NARROWING))
         end = lanes.run(self, wanted := wanted & ~tally.solved, lambda run: run.state)
         after = Tally(end.values, end.solved, tally.updates, tally.moves + end.moves.astype(jnp.float32))
         return select(wanted, after, tally)
@@ -102,7 +107,7 @@ class ReplicaSearch:
             return states, bool(left)
 
         self._states = self._search.deadline.in_slices(
-            work, self._states._replace(moves=zero, spent=zero), steps
+            work, self._states._replace(moves=zero, rounds=zero), steps
         )
         self._search.moves += int(np.sum(np.asarray(self._states.moves), dtype=np.int64))
         return bool(self._states.solved.any())

@@ -43,7 +43,15 @@ class Formula:
 
     @classmethod
     def of(cls, clauses: "Formula | Iterable[Iterable[int]]", n: int | None = None) -> "Formula":
-        """A formula from an M × K array, or from lists of literals. By default n is the largest variable."""
+        """A formula from an M × K array, or from lists of literals.
+
+        Args:
+            clauses: The literals, whose variables count from 1.
+            n: The number of variables; by default the largest that occurs.
+
+        Returns:
+            The checked formula.
+        """
         if isinstance(clauses, Formula):
             literals, lengths, n = clauses.literals, clauses.lengths, clauses.n if n is None else n
         elif isinstance(clauses, np.ndarray | jax.Array) and clauses.ndim == 2:
@@ -119,6 +127,11 @@ class Formula:
         twice = np.pad(variables[1:] == variables[:-1], (1, 0))[: len(variables)]
         twice[merged.starts[:-1][merged.lengths > 0]] = False
         return merged._keeping(np.ones_like(twice), merged.count(twice) == 0) if twice.any() else merged
+
+    def renumbered(self, variables: np.ndarray) -> "Formula":
+        """The same formula on these variables alone, which count from 0 and are in order."""
+        numbers = (np.searchsorted(variables, self.codes >> 1) + 1).astype(np.int32)
+        return Formula(len(variables), np.sign(self.literals) * numbers, self.lengths)
 
     def _keeping(self, literals: np.ndarray, clauses: np.ndarray) -> "Formula":
         kept = literals & np.repeat(clauses, self.lengths)

@@ -80,11 +80,16 @@ def _surveys(
     model: ClauseMessages, contradicted: Any, valid: Any, words: Any, max_steps: Any, tol: Any
 ) -> Surveys:
     messages = model.random_messages(spawn(words[0], 1)[0] ^ words[1])
-    settling, usable = Settling(model, messages, jnp.full(model.n, FREE, jnp.int8)), valid & ~contradicted
+    # Variables in no clause count as fixed, so that they do not dilute the averages.
+    used = (model.with_products(jax.tree.map(jnp.zeros_like, messages.slots)).products == 0).any(0)[:-1]
+    settling, usable = (
+        Settling(model, messages, jnp.where(used, FREE, 0).astype(jnp.int8)),
+        valid & ~contradicted,
+    )
     run = advance(settling, start(settling), usable * (1 + (max_steps - 1) // SWEEPS_PER_STEP), tol)
     messages, advice = run.state
     frozen = jnp.where(usable, jnp.maximum(1 - advice.allowed[::-1].T, 0), np.nan)
-    trivial = frozen.sum() <= TRIVIAL * model.n
+    trivial = frozen.sum() <= TRIVIAL * used.sum()
     status = jnp.where(valid, jnp.where(contradicted, Status.CONTRADICTION, run.status), Status.DIVERGED)
     complexity = jnp.where(usable, jnp.where(trivial, 0, model.complexity(messages)), np.nan)
     return Surveys(status, SWEEPS_PER_STEP * run.steps, run.residual, frozen, complexity, trivial & usable)

@@ -60,6 +60,18 @@ def test_beliefs_guide_decimation_and_the_seed_decides_the_answer():
     assert first.assignment.tolist() == again.assignment.tolist() != other.assignment.tolist()
 
 
+def test_gaps_in_the_numbering_change_nothing():
+    formula = random_formula(jax.random.key(0), 1000, 3.7)
+    sparse = formula.literals.reshape(-1, 3) * 500
+    dense, gappy = (solve_sat(f, method="belief", attempts=1, time_limit=None) for f in (formula, sparse))
+    assert satisfies(gappy, sparse) and gappy.steps == dense.steps > 50
+
+
+def test_auto_goes_on_with_local_search_where_surveys_say_nothing():
+    result = solve_sat(random_formula(jax.random.key(2), 7500, 3.7), attempts=1, time_limit=None)
+    assert result.converged and result.method == "local" and result.steps > 0
+
+
 def test_warnings_find_a_planted_assignment_with_hardly_a_flip():
     clauses = random_formula(jax.random.key(0), 500, 30.0).literals.reshape(-1, 3)
     clauses = clauses[(clauses > 0).any(1)]

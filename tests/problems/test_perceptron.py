@@ -14,7 +14,7 @@ def errors(result, patterns, labels):
 
 
 @pytest.mark.accelerator
-@pytest.mark.parametrize("scale", [1, 1e-30])
+@pytest.mark.parametrize("scale", [1, 1e-30, 1e200])
 def test_random_patterns_are_stored_at_any_scale(scale):
     patterns, labels = random_patterns(jax.random.key(0), 301, 0.65)
     result = learn_patterns(patterns * np.float64(scale), labels > 0, time_limit=None)

@@ -77,6 +77,28 @@ def test_windows_improve_a_large_tree_and_keep_it_valid():
     assert tree_fault(instance.ends[better.edges], problem.prizes, better.nodes) is None
 
 
+@pytest.mark.parametrize(("scale", "prize"), [(1e-150, 3.0), (1e150, 3.0), (1.0, 1e30)])
+def test_units_labels_and_the_order_of_edges_do_not_change_the_optimum(scale, prize):
+    graph, rng = random_graph(4, 10, 16, least=1), np.random.default_rng(0)
+    prizes, name = {0: prize, 3: prize, 6: prize, 8: 2.5}, rng.permutation(10).tolist()
+    moved = nx.Graph()
+    edges = rng.permutation(list(graph.edges(data="weight"))).tolist()
+    moved.add_weighted_edges_from((name[u], name[v], scale * w) for u, v, w in edges)
+    worth = {name[node]: scale * value for node, value in prizes.items()}
+    tree = steiner_tree(moved, [name[9]], prizes=worth, patience=2)
+    assert tree.cost / scale == pytest.approx(optimum(graph, [9], prizes))
+
+
+def test_the_result_says_whether_max_sum_took_part():
+    graph, terminals = random_graph(0), [0, 3, 6, 8]
+    options = [{}, {"method": "local"}, {"depth": 10**6}]
+    trees = [steiner_tree(graph, terminals, patience=1, **each) for each in options]
+    assert [tree.method for tree in trees] == ["max-sum", "local", "local"] and "may exist" in trees[
+        0
+    ].message
+    assert "optimal" in steiner_tree(graph, terminals[:2]).message
+
+
 def test_one_terminal_is_a_tree_of_one_node():
     tree = steiner_tree(random_graph(0), [4])
     assert (tree.nodes, tree.edges, tree.cost) == ([4], [], 0)

@@ -72,6 +72,19 @@ def test_surveys_vanish_at_low_density_and_count_clusters_near_the_threshold():
     assert hard.complexity == pytest.approx(0.0105, abs=0.004)
 
 
+@pytest.mark.accelerator
+def test_surveys_under_jit_and_vmap_are_those_of_the_host_whatever_is_unused():
+    rows = np.stack([random_formula(jax.random.key(1), 1000, 4.2).literals.reshape(-1, 3)] * 4)
+    rows[0, :2] = [[1, 1, 2], [3, -3, 4]]
+    rows[1, 3000:], rows[2, :3], rows[3, 0] = 0, [[1, 0, 0], [-1, 2, 2], [0, -2, -1]], 1001
+    found = jax.jit(jax.vmap(lambda clauses: survey_propagation(clauses, n=1000)))(rows)
+    assert found.status.tolist() == [Status.CONVERGED] * 2 + [Status.CONTRADICTION, Status.DIVERGED]
+    assert found.trivial.tolist() == [False, True, False, False]
+    host = survey_propagation(rows[0], n=200_000)
+    np.testing.assert_allclose(found.frozen[0], host.frozen[:1000], atol=5e-3)
+    assert found.complexity[0] == pytest.approx(200 * host.complexity, abs=2e-4) and not host.trivial
+
+
 def test_surveys_report_forced_variables_contradictions_and_the_step_limit():
     np.testing.assert_allclose(
         survey_propagation([[1], [-1, -2]], n=3).frozen, [[0, 1], [1, 0], [0, 0]], atol=1e-4

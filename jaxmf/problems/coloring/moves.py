@@ -77,14 +77,19 @@ class ParallelRecolorings(Rounds):
 
 def color_search(matrix: Any, q: int, coloring: np.ndarray, search: Search) -> FocusedSearch | ReplicaSearch:
     """A walk on a symmetric CSR matrix, from `coloring`; negative entries are drawn."""
-    graph, n = Adjacency.of(matrix), len(coloring)
+    n = len(coloring)
     coloring = np.where(coloring < 0, search.rng.integers(q, size=n), coloring).astype(np.int32)
     if not scalar.has_cpu():
         return ReplicaSearch(ParallelRecolorings(jnp.asarray(edge_slots(matrix)[0]), q), coloring, search)
-    rows = np.arange(n) * q
-    places = np.repeat(rows, np.diff(graph.starts)) + coloring[graph.neighbors]
-    seen = np.bincount(places, minlength=n * q).astype(np.int32)
-    return FocusedSearch(Recolorings(graph, np.int32(q)), (coloring, seen), seen[rows + coloring] > 0, search)
+    seen = neighbors_by_color(matrix, q, coloring)
+    clashing = seen[np.arange(n) * q + coloring] > 0
+    return FocusedSearch(Recolorings(Adjacency.of(matrix), np.int32(q)), (coloring, seen), clashing, search)
+
+
+def neighbors_by_color(matrix: Any, q: int, coloring: np.ndarray) -> np.ndarray:
+    """At node × q + color, how many of the node's neighbors have that color."""
+    places = np.repeat(np.arange(len(coloring)) * q, np.diff(matrix.indptr)) + coloring[matrix.indices]
+    return np.bincount(places, minlength=len(coloring) * q).astype(np.int32)
 
 
 def color_weights(noise: float) -> np.ndarray:

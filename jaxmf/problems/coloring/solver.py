@@ -64,6 +64,9 @@ def color(
         seed: Of the random choices.
         time_limit: In seconds, or None.
         attempts: The most attempts, each more careful than the last; None goes on until time is up.
+
+    Returns:
+        The coloring, checked against `graph`, or the status that says why there is none.
     """
     require_method(method, colors)
     search, (nodes, edges) = Search(seed, time_limit, attempts), as_network(graph, n)

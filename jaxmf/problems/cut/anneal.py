@@ -1,4 +1,8 @@
-"""Simulated annealing of spins, one after the other, with each spin's local field kept up to date."""
+"""Simulated annealing of spins, one after the other, with each spin's local field kept up to date.
+
+A flip that raises the energy by Δ = 2 s × field is made with the chance exp(−Δ / T) (Kirkpatrick, Gelatt and
+Vecchi, 1983).
+"""
 
 from typing import Any
 

@@ -17,7 +17,7 @@ from jaxmf.numerics.machine import require_memory
 from jaxmf.problems.cut.checker import cut_weight
 from jaxmf.problems.cut.clusters import Glass
 from jaxmf.problems.cut.strategy import Method, lower
-from jaxmf.search.attempts import Search
+from jaxmf.search.attempts import Search, best_effort
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.status import ending
 
@@ -40,6 +40,11 @@ class LowState(Solution):
     energy: float
     cut: float
 
+    @property
+    def message(self) -> str:
+        """How good the state is known to be."""
+        return best_effort(self.converged)
+
     def as_dict(self) -> dict[Hashable, int]:
         """{node: spin}."""
         return dict(zip(self.nodes, self.spins.tolist(), strict=True))
@@ -53,6 +58,9 @@ def maxcut(graph: Any, weights: Any = None, *, n: int | None = None, **options: 
         weights: Of either sign, one per edge. By default the graph's own, or else 1.
         n: The number of nodes, for an array of edges; by default the largest node plus one.
         **options: Those of `low_energy_state`.
+
+    Returns:
+        The best split found, as spins.
     """
     graph = _one_way(graph)
     if weights is None and hasattr(graph, "adj"):
@@ -86,6 +94,9 @@ def low_energy_state(
         seed: Of the random choices.
         time_limit: In seconds, or None.
         attempts: The most attempts, which get slower at first.
+
+    Returns:
+        The best state found.
     """
     require_choice("method", method, get_args(Method))
     search = Search(seed, time_limit, attempts)

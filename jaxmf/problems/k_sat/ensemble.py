@@ -12,7 +12,17 @@ from jaxmf.sparse.formula import Formula
 
 
 def random_formula(key: PRNGKeyArray, n: int, alpha: float, k: int = 3) -> Formula:
-    """round(alpha × n) independent clauses, each on k distinct variables with random signs."""
+    """round(alpha × n) independent clauses, each on k distinct variables with random signs.
+
+    Args:
+        key: A JAX key.
+        n: The number of variables.
+        alpha: The clauses per variable.
+        k: The length of each clause.
+
+    Returns:
+        The formula.
+    """
     NONNEGATIVE.check("alpha", alpha)
     m = round(alpha * n)
     require_memory(f"a formula of {m} clauses", 30.0 * m * k)

@@ -57,6 +57,9 @@ def solve_sat(
         time_limit: In seconds, or None.
         attempts: The most attempts, each more careful than the last; None goes on until time is up.
         schedule: A pace of decimation for every attempt, in place of the default ones.
+
+    Returns:
+        The assignment, checked against `clauses`, or the status that says why there is none.
     """
     require_choice("method", method, get_args(Method))
     search, given = Search(seed, time_limit, attempts), Formula.of(clauses, n)

@@ -27,7 +27,14 @@ SHARES = (1.0, 0.9, 0.75, 0.5)
 
 def satisfy(formula: Formula, method: Method, schedule: Schedule | None, search: Search) -> Found:
     """Values 0 or 1 for a tidied formula without empty or unit clauses. Each attempt works twice as hard."""
-    used = np.count_nonzero(np.bincount(formula.codes >> 1))
+    if (used := len(variables := np.flatnonzero(np.bincount(formula.codes >> 1)))) < 0.9 * formula.n:
+        # Unused variables would dilute the polarization by which surveys are judged.
+        found, values = (
+            satisfy(formula.renumbered(variables), method, schedule, search),
+            np.ones(formula.n, np.int8),
+        )
+        values[variables] = 0 if found.cost else found.answer
+        return found if found.cost else found._replace(answer=values)
     guided = method != "local" and (method != "auto" or used >= SURVEYS_FROM)
     walk = clause_search(formula, np.zeros(formula.n), search) if method in ("auto", "local") else None
     model = functools.cache(lambda: ClauseMessages.of(formula, "survey" if walk else method))  # type: ignore[arg-type]
@@ -43,8 +50,7 @@ def satisfy(formula: Formula, method: Method, schedule: Schedule | None, search:
         if walk and walk.run(flip_weights(formula.lengths.mean(), GREEDS[number % len(GREEDS)]), flips):
             yield Found(walk.values, 0, "local")
         if guided and not search.deadline.passed:
-            pace = SCHEDULES[min(number, len(SCHEDULES) - 1)]
-            pace = schedule or pace._replace(fraction=pace.fraction * used / formula.n)
+            pace = schedule or SCHEDULES[min(number, len(SCHEDULES) - 1)]
             decimated = search.decimate(model(), formula.n, pace)
             guided = method != "auto" or (decimated.fixed != FREE).any()
             hopeful = decimated.ending == Ending.EXHAUSTED or not guided

@@ -58,6 +58,9 @@ def learn_patterns(
         seed: Of the random choices.
         time_limit: In seconds, or None.
         attempts: The most attempts, each slower than the last; None goes on until time is up.
+
+    Returns:
+        The best weights found, and their errors.
     """
     search = Search(seed, time_limit, attempts)
     patterns, labels = _checked(patterns, labels)
@@ -126,6 +129,9 @@ def _signed(patterns: np.ndarray, labels: np.ndarray, packing: bool) -> Any:
     """Each pattern times its label, at a mean square of about 1. A power of two scales without rounding."""
     if packing and patterns.size >= PACKED_FROM and (np.abs(patterns) == 1).all():
         return PackedSigns.of((patterns > 0) == (labels[:, None] > 0))
+    if patterns.dtype.kind == "f" and patterns.itemsize > 4:
+        # Squares of such numbers may leave the range of floats.
+        patterns = np.ldexp(patterns, -np.frexp(np.abs(patterns).max(1, keepdims=True))[1])
     squares = np.einsum("ij,ij->i", patterns, patterns, dtype=np.float64) / patterns.shape[1]
     scale = labels * 2.0 ** -np.round(np.log2(np.where(squares > 0, squares, 1)) / 2)
     # Rows of zeros let similar numbers of patterns share compiled code.

@@ -1,25 +1,32 @@
 """Steiner trees on users' graphs."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
+import equinox as eqx
 import numpy as np
 from scipy.sparse import csgraph
 
 from jaxmf.errors import InputError
 from jaxmf.graphs.network import Network, as_network
-from jaxmf.numerics.checks import require_whole
+from jaxmf.numerics.checks import require_choice, require_whole
 from jaxmf.numerics.keys import Seed
 from jaxmf.problems.steiner.checker import tree_fault
-from jaxmf.problems.steiner.strategy import cheapest_tree
+from jaxmf.problems.steiner.strategy import Method, cheapest_tree
 from jaxmf.problems.steiner.trees import Instance, adjacency
-from jaxmf.search.attempts import Search
+from jaxmf.search.attempts import Search, best_effort
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.status import ending
 
 
 class SteinerProblem(NamedTuple):
-    """A network with a weight per edge and a prize per node. A terminal's prize is ∞."""
+    """A network with a weight per edge and a prize per node.
+
+    Attributes:
+        network: The nodes and edges.
+        weights: Each edge's weight.
+        prizes: Each node's prize, which for a terminal is ∞.
+    """
 
     network: Network
     weights: np.ndarray
@@ -38,6 +45,7 @@ class SteinerTree(Solution):
         cost: `weight` plus `forgone`.
         weight: The total weight of its edges.
         forgone: The total prize of the nodes that it leaves out.
+        method: "exact" if no search was needed, "max-sum" if that guided the rounds, and else "local".
     """
 
     nodes: list[Hashable]
@@ -45,9 +53,23 @@ class SteinerTree(Solution):
     cost: float
     weight: float
     forgone: float
+    method: str = eqx.field(static=True)
+
+    @property
+    def message(self) -> str:
+        """How good the tree is known to be."""
+        return "this is optimal" if self.method == "exact" and self.converged else best_effort(self.converged)
 
     def subgraph(self, graph: Any, weight: str = "weight") -> Any:
-        """The tree as a networkx graph, with the attributes that its nodes and edges have in `graph`."""
+        """The tree as a networkx graph, with the attributes that its nodes and edges have in `graph`.
+
+        Args:
+            graph: The networkx graph that was solved.
+            weight: The attribute that tells the lightest of parallel edges.
+
+        Returns:
+            A new graph.
+        """
         import networkx as nx
 
         tree = nx.Graph()
@@ -68,6 +90,7 @@ def steiner_tree(
     time_limit: float | None = 60.0,
     patience: int = 6,
     depth: int | None = None,
+    method: Method = "auto",
 ) -> SteinerTree:
     """A cheap tree that joins the terminals. Its cost is its edges' weight plus the prizes it leaves out.
 
@@ -80,8 +103,13 @@ def steiner_tree(
         time_limit: Stop after about this many seconds, or never if None. With 0, the first tree is returned.
         patience: Stop once this many rounds in a row have gained nothing.
         depth: The most edges from the root to a node in max-sum; by default it suits the first tree.
+        method: "auto" starts each round from max-sum where that fits, and "local" from random nodes.
+
+    Returns:
+        The cheapest tree found, checked against `graph`.
     """
     search = Search(seed, time_limit)
+    require_choice("method", method, get_args(Method))
     require_whole("patience", patience, 0)
     if depth is not None:
         require_whole("depth", depth, 1)
@@ -90,11 +118,15 @@ def steiner_tree(
     (names, ends), weights = problem.network, problem.weights
 
     prize, worth, timed_out = np.where(problem.prizes < np.inf, problem.prizes, 0), -np.inf, False
+    guides = set()
     for members, links in _components(problem):
         if prize[members].sum() <= worth or (timed_out := worth > -np.inf and search.deadline.passed):
             break
-        instance = Instance(np.searchsorted(members, ends[links]), weights[links], problem.prizes[members])
-        tree = cheapest_tree(instance, search, patience, depth)
+        # A prize that outweighs all edges makes a terminal, and would otherwise drown them in rounding.
+        capped = np.where(problem.prizes[members] > weights[links].sum(), np.inf, problem.prizes[members])
+        instance = Instance(np.searchsorted(members, ends[links]), weights[links], capped)
+        tree, used = cheapest_tree(instance, search, patience, depth, method)
+        guides.add(used)
         if (gain := prize[members].sum() - tree.cost) > worth:
             nodes, edges, worth = members[tree.nodes], np.sort(links[instance.source[tree.edges]]), gain
     if fault := tree_fault(ends[edges], problem.prizes, nodes):
@@ -107,6 +139,7 @@ def steiner_tree(
         cost=total + forgone,
         weight=total,
         forgone=forgone,
+        method=min(guides, key=("local", "max-sum", "exact").index),
         **ending(Status.MAX_STEPS if timed_out or not search.settled else Status.CONVERGED, search.begun),
     )
 

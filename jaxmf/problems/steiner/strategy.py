@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Literal
 
 import jax
 import numpy as np
@@ -13,6 +14,8 @@ from jaxmf.problems.steiner.max_sum import TERMINAL_PRIZE, BoundedTree
 from jaxmf.problems.steiner.trees import Instance, Nodes, Tree, adjacency, spanning_forest
 from jaxmf.search.attempts import Found, Search
 from jaxmf.sparse.reinforcement import Reinforced
+
+Method = Literal["auto", "local"]
 
 MOST_DEPTH, MOST_MESSAGES, LEAST_EDGES = 64, 2**23, 768
 DAMPING, UPDATES_PER_LOOK = 0.5, 20
@@ -27,18 +30,20 @@ def _cost(tree: Tree) -> float:
     return tree.cost
 
 
-def cheapest_tree(instance: Instance, search: Search, patience: int, depth: int | None) -> Tree:
-    """Go on until `patience` rounds in a row have gained nothing. Terminals must be in one component."""
+def cheapest_tree(
+    instance: Instance, search: Search, patience: int, depth: int | None, method: Method
+) -> tuple[Tree, str]:
+    """A tree in a connected graph, after `patience` rounds in a row without a gain, and what guided them."""
     prized = np.flatnonzero(instance.prizes > 0)
     first = instance.connect(prized)
     path_or_spanning = len(prized) == len(instance.terminals) and len(prized) in (1, 2, instance.n)
     if path_or_spanning or len(spanning_forest(instance.ends, instance.n)) == len(instance.ends):
-        return first
+        return first, "exact"
     if len(instance.terminals):
         first = min(first, instance.connect(instance.terminals), key=_cost)
     local = LocalSearch(instance, search)
     first = local.improve(first, 0)
-    guide = functools.cache(lambda: Guide(instance, first, depth, search))
+    guide = functools.cache(lambda: Guide(instance, first, depth, search, method))
 
     def attempt(number: int) -> Iterator[Found]:
         best = search.best.answer
@@ -50,7 +55,8 @@ def cheapest_tree(instance: Instance, search: Search, patience: int, depth: int 
             tree = local.improve(min(best, tree, key=_cost), MOVES_PER_KEY)
             yield Found(tree, tree.cost)
 
-    return search.run(attempt, Found(first, first.cost), patience).answer
+    best = search.run(attempt, Found(first, first.cost), patience).answer
+    return best, "max-sum" if guide.cache_info().currsize and guide().fits else "local"
 
 
 class Guide:
@@ -60,7 +66,9 @@ class Guide:
         fits: Whether that depth and size are within the limits.
     """
 
-    def __init__(self, instance: Instance, tree: Tree, depth: int | None, search: Search) -> None:
+    def __init__(
+        self, instance: Instance, tree: Tree, depth: int | None, search: Search, method: Method = "auto"
+    ) -> None:
         self.instance, self.search, self.rng = instance, search, search.rng
         distance, _, source = instance.nearest(np.flatnonzero(instance.prizes > 0))
         # An edge that is longer than every link, and than the way from each end to a terminal, has a detour.
@@ -78,8 +86,10 @@ class Guide:
         least = radius[eligible].min()
         self.roots = tree.nodes[eligible & (radius <= least + 2)]
         self.depth = depth + 1 if depth else 8 * (int(least + 2) // 8 + 1)
-        self.fits = 2 * len(self.edges) * self.depth <= MOST_MESSAGES and bool(
-            depth or self.depth <= MOST_DEPTH
+        self.fits = (
+            method == "auto"
+            and 2 * len(self.edges) * self.depth <= MOST_MESSAGES
+            and bool(depth or self.depth <= MOST_DEPTH)
         )
 
     def proposals(self, number: int) -> Iterator[Tree]:
