@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxmf import theory
 from jaxmf.numerics.machine import device_memory, on_cpu, require_memory
 from jaxmf.search.lanes import Lanes, Tally
 from jaxmf.solve import Solution, Status
@@ -88,3 +89,12 @@ def tallied(tally: Tally, faults: Array) -> dict[str, Any]:
 def by_row(draw: Callable[[PRNGKeyArray], Array], key: PRNGKeyArray, rows: int) -> Array:
     """A draw for each row, which does not depend on how many rows pad the instance."""
     return jax.vmap(lambda row: draw(jax.random.fold_in(key, row)))(jnp.arange(rows, dtype=jnp.uint32))
+
+
+def glass_lines(table: np.ndarray, symbol: str, scale: float = 1, **options: Any) -> dict[str, float]:
+    """Where the solutions of random constraints with this table cluster and condense, which may coincide."""
+    found = theory.glass_transitions(jax.random.key(0), table, **options)
+    clustering, condensation = scale * found.clustering.value, scale * found.condensation.value
+    if clustering == condensation:
+        return {f"clustering ${symbol}_d = {symbol}_c$": clustering}
+    return {f"clustering ${symbol}_d$": clustering, f"condensation ${symbol}_c$": condensation}

@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import networkx as nx
 import numpy as np
@@ -6,9 +8,11 @@ import pytest
 import jaxmf
 from jaxmf import InputError, Status, color
 from jaxmf.graphs import erdos_renyi, grid
+from jaxmf.graphs.adjacency import symmetric_matrix
 from jaxmf.io import read_col
 from jaxmf.problems.coloring import solver
-from jaxmf.search.attempts import Found
+from jaxmf.problems.coloring.tabu import Population
+from jaxmf.search.attempts import Found, Search
 
 
 def proper(result, edges, q):
@@ -22,6 +26,36 @@ def test_each_method_colors_a_random_graph(method, degree):
     edges = np.asarray(erdos_renyi(jax.random.key(0), 3000, degree))
     result = color(edges, 3, method=method, attempts=2, time_limit=None)
     assert proper(result, edges, 3) and result.method == method
+
+
+def test_beliefs_that_fade_hand_over_to_local_search():
+    graph = nx.random_regular_graph(6, 1000, seed=0)
+    result = color(graph, 5, method="belief", attempts=1, time_limit=None)
+    assert proper(result, graph.edges, 5) and result.steps <= 200
+
+
+@pytest.mark.parametrize("q", [7, 40])
+def test_the_population_counts_its_clashes_and_finds_a_planted_coloring(q):
+    graph = nx.planted_partition_graph(q, 120 // q, 0, 0.6 if q == 7 else 0.97, seed=0)
+    edges, search = np.array(graph.edges), Search(0, None, 1)
+    population = Population(symmetric_matrix(edges, True, len(graph)), q, search)
+    early = population.improved(np.zeros(len(graph)), 20)
+    assert early.cost == (np.diff(early.answer[edges]) == 0).sum() > 0
+    found = search.run(lambda _: itertools.islice(population.evolve(1000), 100))
+    assert found.cost == 0 and np.diff(found.answer[edges]).all() and found.answer.max() < q
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "q"), [("DSJC250.5", 28), ("flat300_26_0", 26), ("le450_15a", 15)])
+def test_hard_public_graphs_are_colored(data, name, q):
+    network = read_col(data / "col" / f"{name}.col")
+    assert proper(color(network, q, attempts=6, time_limit=None), network.edges, q)
+
+
+@pytest.mark.slow
+def test_the_lines_of_four_colors_are_the_published_ones():
+    lines = jaxmf.problems.find("coloring").thresholds("degree", {"colors": 4})
+    assert list(lines.values()) == pytest.approx([8.353, 8.46, 8.901], rel=0.01)
 
 
 def test_named_nodes_keep_their_names_and_a_loop_is_dropped_aloud():

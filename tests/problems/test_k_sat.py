@@ -94,3 +94,9 @@ def test_bad_options_are_refused(option, value):
 def test_the_sweep_sees_the_transition():
     results = jaxmf.sweep("k-sat", {"alpha": [3.0, 6.0]}, {"n": 200, "method": "local"}, trials=1)
     assert results.success.values.ravel().tolist() == [True, False]
+
+
+@pytest.mark.slow
+def test_the_lines_of_3_sat_are_the_published_ones():
+    lines = jaxmf.problems.find("k-sat").thresholds("alpha", {"k": 3})
+    assert list(lines.values()) == pytest.approx([3.86, 4.267], rel=0.03)

@@ -8,6 +8,7 @@ from jaxmf.graphs import erdos_renyi
 from jaxmf.graphs.adjacency import Adjacency, symmetric_matrix
 from jaxmf.numerics.scalar import LEAST_LENGTH
 from jaxmf.problems.coloring import moves as colors
+from jaxmf.problems.coloring import tabu
 from jaxmf.problems.cut import anneal
 from jaxmf.problems.cut.clusters import Glass
 from jaxmf.problems.k_sat import random_formula
@@ -63,6 +64,7 @@ KERNELS = {
         FLOATS,
         ONE,
     ),
+    "tabu": (tabu._steps, tabu._Tabu(*[INTS] * 4, ONE, ONE, ONE, COUNTER), GRAPH, ONE, ONE, ONE),
     "units": (formula._propagate, (BYTES, INTS, INTS, ONE), INCIDENCE),
     "peel": (colors._peel, (INTS, INTS, ONE), GRAPH, ONE),
     "extend": (colors._extend, (INTS, INTS), GRAPH, INTS, ONE),

@@ -25,7 +25,7 @@ SPARE_NODES = 256
 
 
 class _UntilFew(strategy.Geometric):
-    """Reinforcement from `begun`, until fewer than `few` clashes are left or the time is `end`."""
+    """Reinforcement from `begun`, until a finish is worth trying or the time is `end`."""
 
     begun: Any = eqx.field(default=None)
     few: Any = 0
@@ -35,7 +35,9 @@ class _UntilFew(strategy.Geometric):
         return super().init() if self.begun is None else self.begun
 
     def residual(self, old: Reinforcing, new: Reinforcing) -> Array:
-        pause = (new.cost < self.few) & (new.time % strategy.UPDATES_PER_FINISH == 0)
+        pause = strategy.worth_finishing(new, self.few, len(new.best) - SPARE_NODES) & (
+            new.time % strategy.UPDATES_PER_FINISH == 0
+        )
         return jnp.where(pause | (new.time >= self.end), 0, super().residual(old, new))
 
 
@@ -64,10 +66,10 @@ def paint_on_device(
         def stretch(carry: Any) -> Any:
             going, state, few, tally = carry
             state = lanes.run(dataclasses.replace(whole, begun=state, few=few), going, lambda run: run.state)
-            due = going & ((state.cost < few) | (state.best_cost == 0))
+            due = going & (strategy.worth_finishing(state, few, n) | (state.best_cost == 0))
             tally = tally._replace(values=jnp.where(due, state.best, tally.values))
             tally = walks(tally, due, noises, np.float32(moves), counter + state.time.astype(jnp.uint32))
-            return due & ~tally.solved & (state.time < end), state, state.cost, tally
+            return due & ~tally.solved & (state.time < end), state, jnp.minimum(state.cost, few - 1), tally
 
         first = ~tally.solved, whole.init(), jnp.float32(strategy.few_clashes(n)), tally
         _, state, _, tally = jax.lax.while_loop(lambda carry: carry[0], stretch, first)

@@ -1,21 +1,25 @@
 """The search for a coloring: peel the easy nodes, then pass messages and finish by local search."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, Literal
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from jaxmf.graphs.adjacency import edge_slots
 from jaxmf.graphs.padding import padded
+from jaxmf.numerics import scalar
 from jaxmf.problems.coloring.messages import ColorBeliefs, ColorSurveys
 from jaxmf.problems.coloring.moves import color_search, color_weights, extend, peel
-from jaxmf.search.attempts import Found, Search
+from jaxmf.problems.coloring.tabu import Population
+from jaxmf.search.attempts import NOTHING, Found, Search
 from jaxmf.search.sides import two_sides
 from jaxmf.sparse.decimation import FREE, SCHEDULES, Schedule
-from jaxmf.sparse.reinforcement import Reinforced
+from jaxmf.sparse.reinforcement import Reinforced, Reinforcing
 
 Method = Literal["auto", "belief", "survey", "local"]
 
@@ -23,6 +27,9 @@ Method = Literal["auto", "belief", "survey", "local"]
 MOST_COLORS = {"belief": 16, "survey": 5}
 # Sparse graphs want little noise, and dense ones more.
 NOISES = (0.1, 0.25, 0.04, 0.35)
+# Tabu search wins from this many colors, up to this many nodes: each of its steps looks at them all.
+TABU_FROM, TABU_UP_TO = 5, 4000
+TABU_STEPS, CHILDREN = 3000, 300
 # The reinforcement at the start and the end, and the updates in which it grows e-fold at the first attempt.
 WEAKEST, STRONGEST, GROWTH_TIME = 0.006, 0.6, 400
 PERIOD, UPDATES_PER_FINISH = 20, 100
@@ -65,6 +72,8 @@ def _paint_core(core: Any, q: int, method: Method, search: Search) -> Found:
         moves = moves_per_noise(n, guided) * effort
         if walk and any(walk.run(color_weights(noise), moves) for noise in NOISES):
             yield Found(walk.values, 0, "local")
+        if walk and number and q >= TABU_FROM and n <= TABU_UP_TO and scalar.has_cpu():
+            yield from itertools.islice(Population(core, q, search).evolve(TABU_STEPS * effort), CHILDREN)
         if not guided or search.deadline.passed:
             return
         if takes_surveys(method, number, q, n):
@@ -74,7 +83,8 @@ def _paint_core(core: Any, q: int, method: Method, search: Search) -> Found:
         else:
             yield from _reinforce(core, q, free, GROWTH_TIME * effort, "belief", search)
 
-    return search.run(attempt)
+    found = search.run(attempt)
+    return NOTHING if found.cost else found
 
 
 def moves_per_noise(n: int, guided: bool) -> int:
@@ -92,6 +102,14 @@ def few_clashes(n: int) -> float:
     return 20 + n / 500
 
 
+def worth_finishing(state: Reinforcing, few: Any, n: Any) -> Array:
+    """Whether the clashes are `few`, or the beliefs have faded before any finish, as on an easy graph."""
+    beliefs = state.messages.beliefs
+    faint = sum(jnp.abs(belief - 1 / len(beliefs)) for belief in beliefs) < 1e-4
+    faded = (faint & (jnp.arange(len(beliefs[0])) < n)).sum() > 0.9 * n
+    return (state.cost < few) | (faded & (few > few_clashes(n) - 0.5))
+
+
 def finishes(n: int) -> tuple[tuple[float, int], ...]:
     """Noises and moves that settle the easy clashes quietly, then shake the neighborhoods of the rest."""
     return (0.02, min(2**17, 100 * n)), (0.075, min(2**22, 100 * n))
@@ -101,6 +119,9 @@ def survey_pace(number: int) -> Schedule:
     """The first nodes break the symmetry between colors, which a large batch would do in rival ways."""
     pace = SCHEDULES[min(number, len(SCHEDULES) - 1)]
     return Schedule(min(pace.fraction, 0.003), 0.0, pace.tol, 60)
+
+
+_worth_finishing = jax.jit(worth_finishing)
 
 
 def _reinforce(
@@ -113,7 +134,10 @@ def _reinforce(
     )
     iteration = Geometric(model, 1 / growth_time, WEAKEST, goal=0, period=PERIOD)
     for state in search.reinforce(iteration, looks * UPDATES_PER_FINISH, looks):
-        if int(state.cost) < few:
-            walk, few = color_search(core, q, np.asarray(state.best)[:n], search), int(state.cost)
+        if _worth_finishing(state, np.float32(few), n):
+            walk, few = (
+                color_search(core, q, np.asarray(state.best)[:n], search),
+                min(int(state.cost), few - 1),
+            )
             if any(walk.run(color_weights(noise), moves) for noise, moves in finishes(n)):
                 yield Found(walk.values, 0, method)

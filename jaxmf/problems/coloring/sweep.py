@@ -14,7 +14,7 @@ from jaxmf.problems.coloring.batched import paint_on_device
 from jaxmf.problems.coloring.checker import coloring_faults
 from jaxmf.problems.coloring.solver import color, memory_for, require_method
 from jaxmf.problems.coloring.strategy import MOST_COLORS, Method
-from jaxmf.problems.search_sweep import ATTEMPTS, SearchProblem, by_row, outcome, tallied
+from jaxmf.problems.search_sweep import ATTEMPTS, SearchProblem, by_row, glass_lines, outcome, tallied
 from jaxmf.search.lanes import Lanes
 from jaxmf.sweeps import Cell, Parameter
 
@@ -63,8 +63,10 @@ def _threshold(q: int) -> Mapping[str, float]:
 
     if q > MOST:
         return {}
-    found = 1.0 if q == 2 else coloring_threshold(jax.random.key(0), q, size=4096, steps=100).value
-    return {"threshold $c_s$": found}
+    if q == 2:
+        return {"threshold $c_s$": 1.0}
+    found = coloring_threshold(jax.random.key(0), q, size=4096, steps=100).value
+    return {**glass_lines(1 - np.eye(q), "c", 2, size=4096, steps=100), "threshold $c_s$": found}
 
 
 PROBLEM = RandomColoring()

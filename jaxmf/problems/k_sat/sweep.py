@@ -15,7 +15,7 @@ from jaxmf.problems.k_sat.checker import unsatisfied_rows
 from jaxmf.problems.k_sat.ensemble import random_formula
 from jaxmf.problems.k_sat.solver import BYTES_PER_LITERAL, solve_sat
 from jaxmf.problems.k_sat.strategy import Method
-from jaxmf.problems.search_sweep import ATTEMPTS, SearchProblem, by_row, outcome, tallied
+from jaxmf.problems.search_sweep import ATTEMPTS, SearchProblem, by_row, glass_lines, outcome, tallied
 from jaxmf.search.lanes import Lanes
 from jaxmf.sweeps import Cell, Parameter
 
@@ -65,7 +65,12 @@ def _threshold(k: int) -> Mapping[str, float]:
 
     if k > MOST:
         return {}
-    return {r"threshold $\alpha_s$": 1.0 if k == 2 else sat_threshold(jax.random.key(0), k, steps=400).value}
+    lines = {}
+    # For longer clauses, the populations take minutes.
+    if size := {3: 2**13, 4: 2**15}.get(k):
+        lines = glass_lines(np.indices((2,) * k).any(0) * 1.0, r"\alpha", flip=True, size=size, steps=200)
+    found = 1.0 if k == 2 else sat_threshold(jax.random.key(0), k, steps=400).value
+    return {**lines, r"threshold $\alpha_s$": found}
 
 
 PROBLEM = KSat()
