@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import networkx as nx
 import numpy as np
 
 import jaxmf
@@ -21,14 +20,17 @@ from jaxmf.problems.perceptron import random_patterns
 
 key = jax.random.key
 
-CADICAL_SECONDS = 20
-CADICAL = f"""
-import signal, sys
-from pysat.formula import CNF
-from pysat.solvers import Solver
-solver = Solver(name="cadical195", bootstrap_with=CNF(from_file=sys.argv[1]))
-signal.alarm({CADICAL_SECONDS})
-print(solver.solve())
+# Prints the best cut of as many long anneals as fit in the time.
+DWAVE = """
+import sys, time, numpy as np, dimod
+from dwave.samplers import SimulatedAnnealingSampler
+u, v, w = np.loadtxt(sys.argv[1], skiprows=1, unpack=True)
+model = dimod.BQM.from_ising({}, {(int(a), int(b)): c for a, b, c in zip(u, v, w)})
+end = time.monotonic() + float(sys.argv[2])
+options = dict(num_reads=1000, num_sweeps=50_000, seed=int(sys.argv[3]))
+sampler = SimulatedAnnealingSampler()
+found = sampler.sample(model, interrupt_function=lambda: time.monotonic() > end, **options)
+print((w.sum() - found.first.energy) / 2)
 """
 MILLION = """
 import jax, jaxmf, json
@@ -37,6 +39,7 @@ formula = random_formula(jax.random.key(0), 10**6, 4.2)
 print(json.dumps(bool(jaxmf.solve_sat(formula, time_limit=None).converged)))
 """
 CHROMATIC = {"myciel3": 4, "queen5_5": 5, "homer": 13, "le450_5a": 5, "DSJC125.1": 5, "mug88_1": 4}
+HARD = {"DSJC250.5": 28, "flat300_26_0": 26, "le450_15a": 15}
 BEST_CUTS = {"G1.txt": 11624, "G11.txt": 564, "t2g10_5555": 6049461}
 
 
@@ -69,11 +72,11 @@ def numpy_perceptron(patterns: np.ndarray, labels: np.ndarray, steps: int) -> np
     return h
 
 
-def solved(feature: str, case: str, call: Callable[[], Any], repeats: int = 1, **more: Any) -> Row:
+def solved(feature: str, case: str, call: Callable[[], Any]) -> Row:
     """A search, first and compiled."""
-    first, best, result = timed(call, repeats)
+    first, best, result = timed(call, 1)
     note = f"{'solved' if result.converged else 'not solved'}; first call {first:.1f} s"
-    return Row(feature, case, best, result=note, **more)
+    return Row(feature, case, best, result=note)
 
 
 def speed() -> Iterator[Row]:
@@ -84,13 +87,7 @@ def speed() -> Iterator[Row]:
 
     with tempfile.TemporaryDirectory() as folder:
         formula, path = random_formula(key(100), 10_000, 4.2), Path(folder) / "formula.cnf"
-        io.write_cnf(formula, path)
-        peer = python("-c", CADICAL, path)
-        stopped = f"CaDiCaL, unfinished after {CADICAL_SECONDS} s" if peer.code < 0 else "CaDiCaL"
-        versus = (
-            {} if peer.code > 0 else {"peer": stopped, "peer_seconds": min(peer.seconds, CADICAL_SECONDS)}
-        )
-        yield solved("`solve_sat`", "3-SAT, N = 10⁴, α = 4.2", lambda: jaxmf.solve_sat(formula), **versus)
+        yield solved("`solve_sat`", "3-SAT, N = 10⁴, α = 4.2", lambda: jaxmf.solve_sat(formula))
         formula = random_formula(key(100), 100_000, 4.15)
         yield solved("`solve_sat`", "3-SAT, N = 10⁵, α = 4.15", lambda: jaxmf.solve_sat(formula))
 
@@ -104,16 +101,7 @@ def speed() -> Iterator[Row]:
 
     for n in (3000, 30_000):
         edges = np.asarray(graphs.erdos_renyi(key(100), n, 4.4))
-        versus = {}
-        if n == 3000:
-            greedy = timed(lambda edges=edges: nx.greedy_color(nx.Graph(edges.tolist()), "DSATUR"), 0)
-            versus = {
-                "peer": f"networkx DSATUR, {max(greedy.value.values()) + 1} colors",
-                "peer_seconds": greedy.best,
-            }
-        yield solved(
-            "`color`", f"N = {n:,}, degree 4.4, 3 colors", functools.partial(jaxmf.color, edges, 3), **versus
-        )
+        yield solved("`color`", f"N = {n:,}, degree 4.4, 3 colors", functools.partial(jaxmf.color, edges, 3))
 
     for n in (501, 5001):
         patterns = random_patterns(key(100), n, 0.68)
@@ -219,6 +207,32 @@ def _files() -> Iterator[Row]:
         yield Row("`maxcut`", name, run.best, result=note, target="within 0.5% in 20 s", met=met)
 
 
+def _hard_colorings() -> Iterator[Row]:
+    for name, q in HARD.items() if (folder := data()) else ():
+        network = io.read_col(folder / "col" / f"{name}.col")
+        search = functools.partial(jaxmf.color, network, q, time_limit=30)
+        yield _series(
+            "`color`", f"{name}, {q} colors", lambda seed, f=search: f(seed=seed), lambda k: k, 5, 4
+        )
+
+
+def _large_cuts() -> Iterator[Row]:
+    """G55, and a torus like G57, beside dwave-samplers on one core with twice the time."""
+    with tempfile.TemporaryDirectory() as scratch:
+        edges, torus = graphs.grid(100, 50, periodic=True) + 1, Path(scratch, "±1 torus, 100 × 50")
+        rows = np.c_[edges, np.random.default_rng(0).choice([-1, 1], len(edges))]
+        np.savetxt(torus, rows, "%d", header=f"5000 {len(edges)}", comments="")
+        for path in [torus, *([folder / "ising" / "G55.txt"] if (folder := data()) else [])]:
+            ours = [jaxmf.maxcut(*io.read_gset(path), time_limit=10, seed=seed).cut for seed in range(3)]
+            runs = [python("-c", DWAVE, path, 20, seed) for seed in range(3)]
+            theirs = [float(run.stdout) for run in runs if run.code == 0]
+            met = statistics.median(ours) >= statistics.median(theirs) if theirs else None
+            note = f"cuts {ours}; dwave-samplers {theirs or 'is not installed'}"
+            yield Row(
+                "`maxcut`", f"{path.name}, 3 seeds", 10, result=note, target="the peer's in 20 s", met=met
+            )
+
+
 def _theory(name: str, arguments: tuple[Any, ...], within: float, **published: float) -> Iterator[Row]:
     """`published` maps fields of the result to their values; `value` is the result itself."""
     drawn = (key(0),) if name.endswith(("threshold", "glass")) else ()
@@ -249,6 +263,8 @@ CHECKS = [
     _perceptron(1001, 0.7, 10, 9, 1.0),
     _perceptron(10_001, 0.74, 5, 3),
     _files(),
+    _hard_colorings(),
+    _large_cuts(),
     _theory("sat_threshold", (3,), 0.005, value=4.267),
     _theory("sat_threshold", (4,), 0.02, value=9.931),
     _theory("coloring_threshold", (3,), 0.01, value=4.687),

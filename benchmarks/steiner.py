@@ -42,6 +42,22 @@ def random_instance(n: int) -> tuple[nx.Graph, list[int]]:
     return graph, list(range(0, n, 10))
 
 
+def hypercubes() -> Iterator[Row]:
+    """The PUC family hc, where max-sum matters: unit weights, and terminals of even parity."""
+    for dimension, known in ((8, 148), (9, 292), (10, 575)):
+        graph = nx.hypercube_graph(dimension)
+        terminals = [node for node in graph if sum(node) % 2 == 0]
+        guided, plain = (
+            [
+                jaxmf.steiner_tree(graph, terminals, method=method, seed=seed, time_limit=10).cost
+                for seed in range(3)
+            ]
+            for method in ("auto", "local")
+        )
+        result = f"costs {guided}; without max-sum {plain}; best known {known}"
+        yield Row(FEATURE, f"hc{dimension}u, 3 seeds, limit 10 s", result=result)
+
+
 def speed() -> Iterator[Row]:
     """The first tree, which is the peer's algorithm; the search; and the command."""
     for n, limit in ((300, 60), (20_000, 8)):
@@ -64,6 +80,7 @@ def speed() -> Iterator[Row]:
 
 def targets() -> Iterator[Row]:
     """The command on published instances, with its default settings, each tree checked by networkx."""
+    yield from hypercubes()
     if not (folder := data()):
         return
     gaps = []

@@ -23,7 +23,7 @@ from jaxmf.numerics.scalar import get, on_host, one_kernel, over_row, put, unifo
 from jaxmf.problems.coloring.moves import neighbors_by_color
 from jaxmf.search.attempts import Found, Search
 
-GENERATIONS_PER_ELITE = 10
+GENERATIONS_PER_ELITE, FOUNDING = 10, 30
 NEVER = 2**30
 # Colors are judged this many at a time, which the compiler turns into vector instructions.
 BLOCK = 32
@@ -53,6 +53,9 @@ class Population:
         """From random parents, each child after so many tabu steps, until the parents are alike."""
         n, q, rng = self._matrix.shape[0], self._q, self._search.rng
         first, second, older = rng.integers(q, size=(3, n))
+        # Some graphs need long walks more than children, so one founder takes one.
+        yield (founder := self.improved(first, FOUNDING * steps))
+        first = founder.answer
         while True:
             children = []
             for _ in range(GENERATIONS_PER_ELITE):
