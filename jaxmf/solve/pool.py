@@ -1,5 +1,6 @@
 """Many instances on a few lanes, so that no lane idles while a slow neighbor finishes."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,8 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxmf.numerics.arrays import select
 from jaxmf.solve.driver import Iteration, Run, start, steps_per_check, take_step
+
+# At most this share of the lanes is refilled at a time, so that the others' states are not rewritten.
+REFILLED = 0.25
 
 
 class _Pool(NamedTuple):
@@ -41,6 +44,9 @@ def solve_many(
         max_steps: The most steps, for all items or for each.
         tol: The tolerance, for all items or for each.
         count: Solve only the first `count` items and leave zeros for the rest, so that one shape serves.
+
+    Returns:
+        What `finish` gave for each item, along a first axis.
     """
     size = len(jax.tree.leaves(items)[0])
     count = size if count is None else count
@@ -53,7 +59,7 @@ def solve_many(
     def fresh(slot: Array) -> Run:
         return start(build(item(slot)))
 
-    def work(slot: Array, run: Run) -> tuple[Run, Array, Any]:
+    def work(slot: Array, run: Run) -> tuple[Run, Array]:
         iteration, limit = build(item(slot)), _at(limits, slot)
         run = jax.lax.fori_loop(
             0,
@@ -61,21 +67,28 @@ def solve_many(
             lambda _, run: take_step(iteration, run, limit, _at(tols, slot)),
             run,
         )
-        return run, ~run.active(limit) & (slot < count), finish(item(slot), run)
+        return run, ~run.active(limit) & (slot < count)
 
     def refill(pool: _Pool) -> _Pool:
-        runs, done, results = jax.vmap(work)(pool.slots, pool.runs)
-        target = jnp.where(done, pool.slots, size)
-        results = jax.tree.map(lambda all_, new: all_.at[target].set(new, mode="drop"), pool.results, results)
-        slots = jnp.where(done, pool.served + jnp.cumsum(done, dtype=jnp.int32) - 1, pool.slots)
-        runs = jax.vmap(select)(done, jax.vmap(fresh)(slots), runs)
-        return _Pool(runs, slots, pool.served + done.sum(dtype=jnp.int32), results)
+        runs, done = jax.vmap(work)(pool.slots, pool.runs)
+        (chosen,) = jnp.nonzero(done, size=math.ceil(len(done) * REFILLED), fill_value=len(done))
+        old, ended = jax.tree.map(lambda leaf: leaf.at[chosen].get(mode="clip"), (pool.slots, runs))
+        found, real = jax.vmap(lambda slot, run: finish(item(slot), run))(old, ended), chosen < len(done)
+        new = pool.served + jnp.arange(len(chosen), dtype=jnp.int32)
+        runs, slots = _written((runs, pool.slots), chosen, (jax.vmap(fresh)(new), new))
+        results = _written(pool.results, jnp.where(real, old, size), found)
+        return _Pool(runs, slots, pool.served + real.sum(dtype=jnp.int32), results)
 
     slots = jnp.arange(min(lanes, size), dtype=jnp.int32)
     shapes = jax.eval_shape(lambda slot: finish(item(slot), fresh(slot)), slots[0])
     empty = jax.tree.map(lambda shape: jnp.zeros((size, *shape.shape), shape.dtype), shapes)
     pool = _Pool(jax.vmap(fresh)(slots), slots, jnp.int32(len(slots)), empty)
     return jax.lax.while_loop(lambda pool: (pool.slots < count).any(), refill, pool).results
+
+
+def _written(tree: Any, places: Array, rows: Any) -> Any:
+    """The tree with these rows; a place past the end takes none."""
+    return jax.tree.map(lambda leaf, new: leaf.at[places].set(new, mode="drop"), tree, rows)
 
 
 def _at(values: Array, slot: Array) -> Array:
