@@ -21,6 +21,7 @@ LARGE: dict[str, tuple[dict[str, Any], int]] = dict(
         _sweep("seeded-sensing", 16, 2048, {"n": 2**16, "rho": 0.2}, alpha=(0.25, 0.45, 32)),
         _sweep("ldpc", 64, 256, {"n": 16384, "channel": "bsc"}, noise=(0.06, 0.1, 64)),
         _sweep("k-sat", 16, 200, {"n": 5000}, alpha=(3.8, 4.3, 16)),
+        _sweep("xorsat", 16, 200, {"n": 1000}, alpha=(0.78, 1, 16)),
         _sweep("coloring", 16, 200, {"n": 5000}, degree=(4.1, 4.8, 16)),
         _sweep("perceptron", 16, 101, {"n": 1001}, alpha=(0.6, 0.86, 16)),
         _sweep("block-model", 8, 500, {"n": 100_000}, degree=(2, 8, 8), epsilon=(0.025, 0.625, 16)),

@@ -1,8 +1,8 @@
 """Each built-in sweep compiled for an H100, on a machine with no GPU. The times are estimates.
 
-It needs `pip install --no-deps jax-cuda13-plugin==V jax-cuda13-pjrt==V`, V being JAX's version. A pilot of the
-same grid at a small size runs on the CPU, on the GPU's code paths, and counts the trips of each loop. The real
-chunks are then compiled, and each kernel is given the time of its arithmetic or of its memory traffic.
+It needs `pip install --no-deps jax-cuda13-plugin==V jax-cuda13-pjrt==V`, V being JAX's version. A pilot of
+the same grid at a small size runs on the CPU, on the GPU's code paths, and counts the trips of each loop. The
+real chunks are then compiled, and each kernel is given the time of its arithmetic or of its memory traffic.
 """
 
 import collections
@@ -180,9 +180,10 @@ def speed() -> Iterator[Row]:
             f"`{name}`",
             f"N = {settings['parameters']['n']}, {found['instances']} instances; **estimate**",
             found["seconds"],
-            result=f"per step of {found['lanes']} lanes: {kernels:.0f} kernels, {flops / 1e9:.3g} GFLOP of products "
-            f"({found['tensor_flops'] / max(found['flops'], 1):.0%} in bfloat16), {traffic / 1e6:.3g} MB; peak "
-            f"{found['memory'] / 1e9:.2g} GB; {found['compilations']} compiled, {found['calls']} trips to the host",
+            result=f"per step of {found['lanes']} lanes: {kernels:.0f} kernels, {traffic / 1e6:.3g} MB, "
+            f"{flops / 1e9:.3g} GFLOP of products ({found['tensor_flops'] / max(found['flops'], 1):.0%} in "
+            f"bfloat16); peak {found['memory'] / 1e9:.2g} GB; {found['compilations']} compiled; "
+            f"{found['calls']} calls from the host",
             target="batched, two compilations" + (", 5 s" if limit == 5 else ""),
             met=batched and found["seconds"] < limit,
         )

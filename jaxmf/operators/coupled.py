@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import equinox as eqx
 import jax
@@ -173,13 +173,27 @@ def seeded(
     if dtype is not float and jax.dtypes.canonicalize_dtype(dtype) != np.dtype(dtype):
         raise InputError("float64 needs JAX's x64 mode; in float32 a design for float64 would stall")
     n, dtype = int(n), np.dtype(jax.dtypes.canonicalize_dtype(dtype))
-    counts, variances = profile.row_counts(n), np.asarray(profile.variances, float) / n
+    if blocks == "fast":
+        return draw_fast(key, *fast_layout(profile, n, dtype, pad_to))
+    if pad_to is not None:
+        raise InputError("pad_to needs fast blocks")
+    return _gaussian(
+        key, _row_counts(profile, n), (np.asarray(profile.variances, float) / n).astype(dtype), n
+    )
+
+
+def _row_counts(profile: Profile, n: int) -> np.ndarray:
+    counts = profile.row_counts(n)
     if counts.min() == 0:
         raise InputError(f"n = {n} is too small for this profile: row block {counts.argmin()} has no rows")
-    if pad_to is not None and (blocks != "fast" or pad_to < counts.sum()):
-        raise InputError(f"pad_to needs fast blocks and at least the {counts.sum()} rows of the profile")
-    if blocks == "gaussian":
-        return _gaussian(key, counts, variances.astype(dtype), n)
+    return counts
+
+
+def fast_layout(profile: Profile, n: int, dtype: np.dtype, pad_to: int | None) -> tuple[Any, tuple[int, ...]]:
+    """The arrays and the sizes that `draw_fast` takes. Larger sizes serve too, so layouts can be batched."""
+    counts, variances = _row_counts(profile, n), np.asarray(profile.variances, float) / n
+    if pad_to is not None and pad_to < counts.sum():
+        raise InputError(f"pad_to needs at least the {counts.sum()} rows of the profile")
     m, size = int(pad_to or counts.sum()), -(-n // profile.blocks)
     neighbors = np.argsort(variances == 0, axis=1, stable=True)[:, : (variances > 0).sum(1).max()]
     require_memory(f"a seeded matrix with n = {n}", (neighbors.shape[1] * m + n) * 4 * dtype.itemsize)
@@ -188,16 +202,8 @@ def seeded(
     layers = -(-int(taken.sum(0).max()) // _complex_modes(size))
     if max(2 * layers * n, neighbors.shape[1] * m) >= 2**31:
         raise InputError(f"n = {n} is too large for a profile with {neighbors.shape[1]} blocks in a row")
-    depth = size * -(-int(counts.max()) // size)
-    return _fast(
-        key,
-        *(x.astype(np.int32) for x in (counts, neighbors, offsets)),
-        variances.astype(dtype),
-        m,
-        n,
-        depth,
-        layers,
-    )
+    arrays = *(x.astype(np.int32) for x in (counts, neighbors, offsets)), variances.astype(dtype)
+    return arrays, (m, n, size * -(-int(counts.max()) // size), layers)
 
 
 def _gaussian(key: PRNGKeyArray, counts: np.ndarray, variances: np.ndarray, n: int) -> SeededGaussian:
@@ -219,18 +225,10 @@ def _strip(key: PRNGKeyArray, index: Array, scales: Array, rows: int) -> Array:
     )
 
 
-@functools.partial(jax.jit, static_argnums=(5, 6, 7, 8))
-def _fast(
-    key: PRNGKeyArray,
-    counts: Array,
-    neighbors: Array,
-    offsets: Array,
-    variances: Array,
-    m: int,
-    n: int,
-    depth: int,
-    layers: int,
-) -> SeededFast:
+@functools.partial(jax.jit, static_argnums=2)
+def draw_fast(key: PRNGKeyArray, arrays: tuple[Array, ...], sizes: tuple[int, ...]) -> SeededFast:
+    """The matrix of fast blocks with a layout from `fast_layout`."""
+    (counts, neighbors, offsets, variances), (m, n, depth, layers) = arrays, sizes
     blocks = variances.shape[1]
     size = -(-n // blocks)
     sign_key, order_key, turn_key = jax.random.split(fast_key(key), 3)

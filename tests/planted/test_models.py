@@ -120,7 +120,7 @@ def test_a_sweep_brings_its_theory_and_its_lines(tmp_path):
         return planted.GLM(priors.Discrete([-1.0, 0.0, 1.0], weights), channels.Gaussian(math.fabs(noise)))
 
     def run(function, trials):
-        grid = {"alpha": [0.1, 0.2, 0.3, 0.6, 0.8], "rho": [0.2, 0.4]}
+        grid = {"alpha": [0.1, 0.2, 0.3, 1.0, 1.2], "rho": [0.2, 0.4]}
         return jaxmf.sweep(
             planted.problem(function), grid, {"n": 500}, trials=trials, out=tmp_path, progress=False
         )

@@ -1,30 +1,35 @@
 """Compressed sensing with a designed, seeded matrix of fast transforms."""
 
+import collections
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from scipy.interpolate import PchipInterpolator
 
 from jaxmf import channels, operators, priors, theory
-from jaxmf.dense.amp import amp
+from jaxmf.dense.amp import amp_iteration
+from jaxmf.dense.start import blind_estimate
 from jaxmf.numerics.arrays import average
 from jaxmf.numerics.keys import fast_key
-from jaxmf.operators.coupled import MOST_ENTRIES
+from jaxmf.numerics.machine import device_memory, on_cpu, require_memory
+from jaxmf.operators.coupled import MOST_ENTRIES, draw_fast, fast_layout
 from jaxmf.problems.sensing import compressed
 from jaxmf.problems.sensing.compressed import BP, EXACT_MSE, LIMIT
-from jaxmf.sweeps import Cell, Parameter, Problem
+from jaxmf.solve import Iteration, Run, solve_many
+from jaxmf.sweeps import Batch, Cell, Parameter, Plan, Problem
 
 DESIGN = r"$\alpha_\mathrm{seeded}$"
 # The line of the designs' reach is drawn through this many densities; each costs an optimization.
 DESIGNS_PER_LINE = 5
 # Vectors of length N that a solve holds.
 VECTORS = 40
+# On an accelerator a chunk is one call, whose lanes take its instances in turn.
+MOST_INSTANCES, INSTANCES_PER_LANE = 1024, 4
 
 
 @functools.cache
@@ -37,13 +42,31 @@ def _design(rho: float, cell: Cell) -> operators.Profile:
     return _lowest_design(round(float(rho), 6), int(cell["n"]), cell["dtype"], int(cell["max_steps"]))
 
 
-@eqx.filter_jit
+def _layout(cell: Cell) -> tuple[Any, tuple[int, ...]]:
+    profile, n = _design(cell["rho"], cell).at_rate(cell["alpha"]), cell["n"]
+    return fast_layout(profile, n, np.dtype(cell["dtype"]), n * math.ceil(cell["alpha"]))
+
+
+@functools.partial(jax.jit, static_argnums=(4, 5, 6))
 def _simulate(
-    key: PRNGKeyArray, F: operators.Operator, prior: priors.Prior, **options: Any
-) -> dict[str, Array]:
-    x = prior.sample(fast_key(key), F.shape[1:])
-    solution = amp(F, F.mv(x), prior, channels.Gaussian(), **options)
-    return {"mse": average((solution.mean - x) ** 2), "steps": solution.steps, "status": solution.status}
+    keys: PRNGKeyArray, layouts: Any, cells: Cell, count: Array, sizes: Any, lanes: int, max_steps: int
+) -> Any:
+    def draw(key: PRNGKeyArray, layout: Any, rho: Array) -> Any:
+        matrix_key, signal_key = jax.random.split(key)
+        F, prior = draw_fast(matrix_key, layout, sizes), priors.GaussBernoulli(rho)
+        x = prior.sample(fast_key(signal_key), F.shape[1:])
+        return F, F.mv(x), prior, x
+
+    def build(item: Any) -> Iteration[Any]:
+        F, y, prior, x = item
+        return amp_iteration(F, y, prior, channels.Gaussian(), blind_estimate(prior, len(x), x.dtype))
+
+    def finish(item: Any, run: Run) -> dict[str, Array]:
+        mse = average((run.state.mean - item[-1]) ** 2)
+        return {"mse": mse, "steps": run.steps, "status": run.status, "success": mse < EXACT_MSE}
+
+    items = jax.vmap(draw)(keys, layouts, cells["rho"])
+    return solve_many(build, finish, items, lanes=lanes, max_steps=max_steps, tol=cells["tol"], count=count)
 
 
 class SeededSensing(Problem):
@@ -65,13 +88,37 @@ class SeededSensing(Problem):
     def memory(self, cell: Cell) -> float:
         return VECTORS * cell["n"] * math.ceil(cell["alpha"]) * np.dtype(cell["dtype"]).itemsize
 
-    def instance(self, key: PRNGKeyArray, cell: Cell) -> Mapping[str, Any]:
-        design, (matrix_key, signal_key) = _design(cell["rho"], cell), jax.random.split(key)
-        profile = design.at_rate(cell["alpha"])
-        F = operators.seeded(matrix_key, profile, cell["n"], pad_to=cell["n"] * math.ceil(cell["alpha"]))
-        prior = priors.GaussBernoulli(cell["rho"])
-        found = _simulate(signal_key, F, prior, max_steps=cell["max_steps"], tol=cell["tol"])
-        return {**found, "success": found["mse"] < EXACT_MSE}
+    def split(self, batch: Batch, plan: Plan) -> Iterable[Batch]:
+        if on_cpu():
+            return super().split(batch, plan)
+        size = max(self.memory(batch.cell(row)) for row in batch.extremes())
+        require_memory(f"one instance of {self.name}", size)
+        most, alike = (
+            int(np.clip(device_memory() / 2 // size, 1, MOST_INSTANCES)),
+            collections.defaultdict(list),
+        )
+        for row in range(len(batch)):
+            alike[_layout(batch.cell(row))[0][1].shape].append(row)
+        return [chunk for rows in alike.values() for chunk in batch.take(rows).pieces(most, most * size)]
+
+    def run(self, chunk: Batch, plan: Plan) -> Mapping[str, Any]:
+        parts = [chunk.take([row]) for row in range(len(chunk))] if on_cpu() else [chunk.padded()]
+        outcomes = []
+        for part in parts:
+            layouts, sizes = zip(*(_layout(part.cell(row)) for row in range(len(part))), strict=True)
+            arrays = (
+                part.keys(),
+                tuple(map(np.stack, zip(*layouts, strict=True))),
+                part.traced,
+                min(len(chunk), len(part)),
+            )
+            static = (
+                tuple(np.max(sizes, 0).tolist()),
+                math.ceil(len(part) / INSTANCES_PER_LANE),
+                chunk.static["max_steps"],
+            )
+            outcomes.append(_simulate(*arrays, *static))
+        return jax.tree.map(lambda *values: np.concatenate(values), *outcomes)
 
     def thresholds(self, axis: str, cell: Cell) -> Mapping[str, Any]:
         if axis != "alpha":
