@@ -130,12 +130,18 @@ class LinearModel(BaseEstimator):
         X *= 1 / self._spread
         return Samples(X, y, weights)
 
-    def _per_feature(self, values: np.ndarray, power: int = 0) -> np.ndarray:
-        """Values for the standardized features, for all the user's features and in their units."""
+    def _per_feature(self, values: np.ndarray) -> np.ndarray:
+        """Values for the features that vary, with zeros for the others."""
         full = np.zeros((*values.shape[:-1], len(self._varies)))
-        with np.errstate(over="ignore"):
-            full[..., self._varies] = values * self._spread**-power
+        full[..., self._varies] = values
         return full
+
+    def _set_coefficients(self, mean: np.ndarray, std: np.ndarray, level: Any) -> None:
+        """From those of the standardized features."""
+        with np.errstate(over="ignore"):
+            self.coef_ = self._per_feature(mean / self._spread)
+            self.coef_var_ = self._per_feature((std / self._spread) ** 2)
+        self.intercept_ = level - self.coef_ @ self._center
 
     def _by_parts(self, X: Any, function: Any) -> np.ndarray:
         """`function` of the standardized rows of X."""

@@ -62,11 +62,8 @@ class AMPRegressor(RegressorMixin, LinearModel):
         X, y = (weighted_rows(each, weights, self.fit_intercept) for each in (X, y))
         posterior = _posterior(X, y, copies, precision, self.max_iter)
         self._posteriors = [posterior]
-        with np.errstate(over="ignore"):
-            self.coef_ = self._per_feature(posterior.mean * self._unit, 1)
-            self.coef_var_ = self._per_feature(np.sqrt(posterior.var) * self._unit, 1) ** 2
-            self.noise_var_ = float(posterior.noise * self._unit**2)
-        self.intercept_ = float(self._level - self._center @ self.coef_)
+        self._set_coefficients(posterior.mean * self._unit, np.sqrt(posterior.var) * self._unit, self._level)
+        self.noise_var_ = float(posterior.noise) * float(self._unit) * float(self._unit)
         self._report(posterior.settled, posterior.steps)
         return self
 

@@ -72,7 +72,9 @@ def test_dummy_variables_raise_no_alarm():
     assert model.noise_var_ == pytest.approx(0.01, rel=0.4)
 
 
-@pytest.mark.parametrize(("kind", "y"), [(AMPRegressor, Y), (AMPClassifier, Y > 0)])
+@pytest.mark.parametrize(
+    ("kind", "y"), [(AMPRegressor, Y), pytest.param(AMPClassifier, Y > 0, marks=pytest.mark.slow)]
+)
 def test_units_offsets_order_and_containers_change_nothing(kind, y):
     expected = answers(kind().fit(X, y), X)
     rng = np.random.default_rng(1)
@@ -123,6 +125,17 @@ def test_the_classifier_comes_close_to_the_true_probabilities(classes):
     assert model.credible_sets_ == [[i] for i in range(classes if classes > 2 else 1)]
 
 
+def test_classes_that_differ_slightly_in_many_features_are_told_apart():
+    rng, y = np.random.default_rng(0), np.arange(360) % 2
+    features = rng.standard_normal((360, 400)) + 0.3 * rng.standard_normal((360, 8)) @ rng.standard_normal(
+        (8, 400)
+    )
+    features += 0.4 * np.outer(y, rng.standard_normal(400))
+    model = AMPClassifier().fit(features[:60], y[:60])
+    assert log_loss(y[60:], model.predict_proba(features[60:])) < 0.15
+    assert np.mean((features @ model.coef_[0] + model.intercept_ > 0) == model.predict(features)) > 0.99
+
+
 @pytest.mark.parametrize("kind", [AMPRegressor, AMPClassifier])
 def test_bad_parameters_and_a_cut_run_are_reported(kind):
     for options in {"max_iter": 0}, {"max_iter": 2.5}, {"fit_intercept": "yes"}:
@@ -145,6 +158,7 @@ def test_real_regressions(data, name):
     assert np.mean(abs(y - mean) < 1.96 * std) >= 0.89
 
 
+@pytest.mark.slow
 def test_a_real_classification(data):
     peers = json.loads((data / "regression/peers.json").read_text())["colon.npz"]
     with np.load(data / "regression/colon.npz") as file:

@@ -83,7 +83,7 @@ class Average:
     Args:
         data: The problem.
         places: The columns of a first support.
-        max_steps: The most steps at each h.
+        max_steps: The most steps at each h; with none, this is plain ridge regression at h = `even`.
         dense: The prior probability that h is not zero.
         even: The h at which the small parts are as strong as the noise; by default, M / ‖F‖².
 
@@ -103,14 +103,15 @@ class Average:
         self.data, self._max_steps, self.steps = data._replace(rest=rest), max_steps, 0
         self._squares = abs2(data.rows)
         rungs, scores, settled, plain, plain_scores = [], [], [], [], []
-        ladder, priors = _ladder(self.data, even or data.count / data.energies.sum())
-        for h, log_prior in zip([*ladder, 0], np.log([*(dense * priors), 1 - dense]), strict=True):
+        even = even or data.count / data.energies.sum()
+        ladder = _ladder(self.data, even, dense) if max_steps else [(even, 0.0)]
+        for h, log_prior in ladder:
             support, done = self._climb(h, places)
             rungs.append(self._rung(h, support))
             scores.append(rungs[-1].effects.log_z + log_prior)
             settled.append(done)
             if h:
-                plain.append(Support(support.problem, places[:0], 1e12 * support.problem.norms.max()))
+                plain.append(_without_effects(support.problem))
                 plain_scores.append(plain[-1].log_z + log_prior)
             places = support.places
             if scores[-1] < max(scores) - HOPELESS:
@@ -119,7 +120,7 @@ class Average:
         hedge = expit((logsumexp(plain_scores) - self.log_z + RIDGE_BONUS) / TEMPERATURE)
         chances = np.concatenate([hedge * softmax(plain_scores), (1 - hedge) * softmax(scores)])
         hedged, kept = np.split(chances > LIGHT, [len(plain)])
-        self.rungs = [self._rung(ladder[i], plain[i]) for i in np.flatnonzero(hedged)]
+        self.rungs = [self._rung(ladder[i][0], plain[i]) for i in np.flatnonzero(hedged)]
         self.rungs += [rungs[i] for i in np.flatnonzero(kept)]
         self.chances = chances[chances > LIGHT] / chances[chances > LIGHT].sum()
         self.settled, self._best = np.array(settled)[kept].all(), rungs[np.argmax(scores)]
@@ -134,6 +135,8 @@ class Average:
         rows, energies, target, count, rest = self.data
         weights = 1 / (1 + h * energies)
         problem = Problem(rows, target, weights, weights @ self._squares, count, rest)
+        if not self._max_steps:
+            return _without_effects(problem), True
         support, steps, settled = likeliest_support(problem, places, self._max_steps)
         self.steps += steps
         return support, settled
@@ -189,11 +192,16 @@ class Average:
                     yield members
 
 
-def _ladder(data: Rotated, even: float) -> tuple[np.ndarray, np.ndarray]:
-    """Falling values of h and their prior. Each starts the next, so the largest effects come first."""
+def _without_effects(problem: Problem) -> Support:
+    """Plain ridge regression: a slab too narrow to hold anything."""
+    return Support(problem, np.zeros(0, int), 1e12 * problem.norms.max())
+
+
+def _ladder(data: Rotated, even: float, dense: float) -> list[tuple[float, float]]:
+    """Falling values of h and their log-priors. Each starts the next, so the largest effects come first."""
     spare = data.count - len(data.energies)
     least_squares = np.mean(abs2(data.target) / data.energies) * spare / data.rest
     top, bottom = max(10 / np.quantile(data.energies, 0.1), 3 * least_squares, 10 * even), 0.03 * even
     ladder = np.geomspace(top, bottom, min(math.ceil(math.log(top / bottom, RUNG_RATIO)) + 1, MOST_RUNGS))
     priors = np.sqrt(ladder * even) / (ladder + even)
-    return ladder, priors / priors.sum()
+    return [*zip(ladder, np.log(dense * priors / priors.sum()), strict=True), (0.0, math.log(1 - dense))]

@@ -125,6 +125,8 @@ class Support:
         odds = np.pad(self.moved[1], ((0, 0), (0, 1)))
         shortfall = np.minimum(odds.max(1, keepdims=True) - odds, 100)
         fitted = (softmax(-shortfall, axis=1) * shortfall).sum() / self.problem.half
+        if fitted < 1e-3 * self.problem.count:
+            return self
         count = max(self.problem.count - fitted, self.problem.count / 2)
         return Support(self.problem._replace(count=count), self.places, self.ridge)
 

@@ -1,0 +1,127 @@
+"""Bayesian logistic regression by expectation propagation (Opper and Winther, 2000).
+
+Each sample's label is replaced by a Gaussian observation of its score z, with a target t and a precision τ,
+which leaves a regression. Without that observation z is N(ω, V), and the label has the probability
+
+    Z = softmax(κ ω),    κ = (1 + π V / 8)^(−1/2)    (MacKay, 1992).
+
+With g and g′ the first two derivatives of log Z in ω, the observation has the same effect as the label if
+τ = −g′ / (1 + V g′) and t = ω − g / g′. Two classes have one score, and the first class the score zero.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax
+
+from jaxmf.estimators.linear import DENSE, Independent, Samples, weighted_rows
+from jaxmf.problems.recovery.averaging import Average, Rotated
+
+# The share of a step that is taken shrinks by this factor whenever the steps do not.
+FIRST_RATE, SLOWING = 0.8, 0.7
+# So many observations of unit noise are added to each regression, whose noise is then known.
+KNOWN = 1e7
+# The variance of a logistic variable, which is the noise on a score.
+LOGISTIC = np.pi**2 / 3
+# Under the plain Gaussian prior a score has this many times that variance, so it hardly shrinks.
+WIDE = 100
+
+
+class Score(NamedTuple):
+    """One class's score, z = level + (x − center) · coefficients."""
+
+    posterior: Any
+    center: np.ndarray
+    level: float
+    level_var: float
+
+    def moments(self, rows: np.ndarray) -> np.ndarray:
+        """The mean and the variance of z for each row."""
+        rows = rows - self.center
+        return np.stack(
+            [self.level + rows @ self.posterior.mean, self.level_var + self.posterior.variance_of(rows)]
+        )
+
+
+class Logistic(NamedTuple):
+    """A fitted model.
+
+    Attributes:
+        scores: One for two classes, and else one per class.
+        left_out: κ ω for each sample, as the other samples predict it.
+        converged: Whether the probabilities settled.
+        steps: The steps taken.
+    """
+
+    scores: list[Score]
+    left_out: np.ndarray
+    converged: bool
+    steps: int
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        """κ ω for new samples."""
+        mean, var = np.stack([score.moments(rows) for score in self.scores], -1)
+        return _softening(var) * mean
+
+
+def log_chances(logits: np.ndarray) -> np.ndarray:
+    """The log-probability of each class, along the last axis."""
+    if logits.shape[-1] == 1:
+        logits = np.concatenate([np.zeros_like(logits), logits], -1)
+    return log_softmax(logits, axis=-1)
+
+
+def propagate(
+    samples: Samples, classes: int, intercept: bool, sparse: bool, max_steps: int, tol: float
+) -> Logistic:
+    """Fit until a step moves the samples' probabilities by `tol` in root mean square.
+
+    The prior is the average from sparse to dense if `sparse`, and else one wide Gaussian.
+    """
+    X, y, weights = samples
+    labels = np.eye(classes)[y, int(classes == 2) :]
+    precision, pull = _observations(labels, *np.zeros((2, *labels.shape)))
+    chances, rate, last = np.zeros(classes), FIRST_RATE, np.inf
+    for step in range(1, max_steps + 1):  # noqa: B007
+        sites = zip((pull / precision).T, precision.T * weights, strict=True)
+        scores = [_regress(X, *site, intercept, max_steps * sparse) for site in sites]
+        mean, var = np.stack([score.moments(X) for score in scores], -1)
+        # One copy of a sample is taken out. An average over priors can be wider than that allows.
+        own = np.minimum(weights, 1)[:, None]
+        kept = np.maximum(1 - own * precision * var, 0.02)
+        omega, v = mean + var / kept * own * (precision * mean - pull), var / kept
+        before, chances = chances, np.exp(log_chances(_softening(v) * omega))
+        change = np.sqrt(np.average(((chances - before) ** 2).mean(1), weights=weights))
+        if change < tol:
+            break
+        rate, last = rate * (SLOWING if change > last else 1), change
+        new = _observations(labels, omega, v)
+        precision, pull = precision + rate * (new[0] - precision), pull + rate * (new[1] - pull)
+    return Logistic(scores, _softening(v) * omega, change < tol, step)
+
+
+def _regress(
+    X: np.ndarray, target: np.ndarray, weights: np.ndarray, intercept: bool, max_steps: int
+) -> Score:
+    shares = weights / weights.sum() * intercept
+    center, level, level_var = shares @ X, shares @ target, intercept / weights.sum()
+    X, target = (weighted_rows(each, weights, intercept) for each in (X - center, target - level))
+    if not X.any():
+        return Score(Independent(*np.zeros((3, X.shape[1])), 1.0, 0), center, level, level_var)
+    data = Rotated.of(X, target)._replace(count=KNOWN, rest=KNOWN)
+    even = LOGISTIC / X.shape[1] * (1 if max_steps else WIDE)
+    return Score(Average(data, np.zeros(0, int), max_steps, DENSE, even), center, level, level_var)
+
+
+def _softening(v: np.ndarray) -> np.ndarray:
+    """κ for each sample, from the variance of the difference between two scores."""
+    return (1 + np.pi / 8 * min(v.shape[1], 2) * v.mean(1, keepdims=True)) ** -0.5
+
+
+def _observations(labels: np.ndarray, omega: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """τ and τ t."""
+    kappa = _softening(v)
+    chances = np.exp(log_chances(kappa * omega))[:, -v.shape[1] :]
+    g, curvature = kappa * (labels - chances), kappa**2 * np.maximum(chances * (1 - chances), 1e-6)
+    kept = np.maximum(1 - v * curvature, 0.3)
+    return curvature / kept, (curvature * omega + g) / kept
