@@ -138,6 +138,9 @@ class Entrywise(RowChannel):
     def white_noise(self) -> Float[Array, ""] | None:
         return self.channel.white_noise()
 
+    def sample(self, key: PRNGKeyArray, z: Row) -> Array:
+        return jnp.moveaxis(self.channel.sample(key, jnp.moveaxis(z, -1, 0)), 0, -1)
+
     def score_rows(self, y: Row, omega: Row, v: Square) -> Score:
         if (noise := self.white_noise()) is not None:
             precision, pivots = inverse(v + noise * identity(v))
@@ -154,4 +157,6 @@ class Entrywise(RowChannel):
 
 def by_rows(channel: Channel) -> RowChannel:
     """Any channel as one that reads a row."""
+    if getattr(channel, "is_minimizer", False):
+        raise InputError("a Vector prior takes a likelihood, not a Loss")
     return channel if isinstance(channel, RowChannel) else Entrywise(channel)

@@ -22,6 +22,7 @@ from jaxmf.dense.em import Learner, Values
 from jaxmf.dense.measurements import Estimate, rounding
 from jaxmf.dense.regulated import Regulated
 from jaxmf.dense.running import estimate
+from jaxmf.dense.vector import RowAmp, RowLearner
 from jaxmf.numerics.arrays import abs2, average, cast
 from jaxmf.operators import Operator
 from jaxmf.priors import Prior
@@ -104,7 +105,8 @@ class DampedAmp(Regulated[DampedState]):
 
     def init(self) -> DampedState:
         (mean, var), F, y = self.first, self.plain.F, self.plain.y
-        g = jnp.zeros(y.shape, jnp.result_type(y, jax.eval_shape(lambda: F.mv(mean)).dtype))
+        image = jax.eval_shape(lambda: F.mv(mean.reshape(len(mean), -1)[:, 0]))
+        g = jnp.zeros((len(y), *mean.shape[1:]), jnp.result_type(y, image.dtype))
         return DampedState(mean, var, g, mean, *self.controls())
 
     def step(self, state: DampedState) -> DampedState:
@@ -112,7 +114,8 @@ class DampedAmp(Regulated[DampedState]):
         (mean, var, g), (fields, seen) = now.step(
             AmpState(*state[:3]), state.anchor, lambda g: blend(state.g, g, self.weight(throttle))
         )
-        learned = self.learner.step(now.prior, now.channel, fields, (now.y, *seen), average(abs2(mean) + var))
+        size = average(abs2(mean)) + average(var)
+        learned = self.learner.step(now.prior, now.channel, fields, (now.y, *seen), size)
         return DampedState(mean, var, g, mean, self.throttled(throttle, state.anchor, mean, var), *learned)
 
     def residual(self, old: DampedState, new: DampedState) -> Array:
@@ -136,8 +139,9 @@ def amp_iteration(
     adaptive: bool = True,
 ) -> DampedAmp:
     """The iteration of `amp`, from this mean and variance. It checks nothing, and does not yet apply F."""
-    plain = Amp(F, y, *cast((prior, channel), y.dtype))
-    learner = Learner.choose(prior, channel, F.shape, freeze) if learn else Learner()
+    equations, em = (RowAmp, RowLearner) if prior.row_shape else (Amp, Learner)
+    plain = equations(F, y, *cast((prior, channel), y.dtype))
+    learner = em.choose(prior, channel, F.shape, freeze) if learn else em()
     return DampedAmp(plain, start, jnp.asarray(damping, y.real.dtype), adaptive, learner)
 
 
@@ -163,6 +167,7 @@ def amp(
         F: An M × N matrix, a SciPy sparse matrix or an operator.
         y: The M measurements, or a matrix with a column for each signal.
         prior: The distribution of each entry of x, or a `Penalty`; or a list with one for each step.
+            With `priors.Vector`, x is N × K.
         channel: The distribution of each measurement given its entry of F x, or a `Loss`; or a list.
         learn: Learn the parameters of both by EM, starting from the given ones.
         freeze: Parameters that EM leaves alone, such as `"prior.mean"` or `"channel"`.

@@ -99,14 +99,14 @@ class Learner:
         def log_z(prior: Prior) -> Array:
             return prior.tilt(a * factor, b * factor).log_z
 
-        return _ascend(log_z, prior, self.of_prior, jnp.sqrt(size), weights, *prior.entry_groups())
+        return ascend(log_z, prior, self.of_prior, jnp.sqrt(size), weights, *prior.entry_groups())
 
     def channel_step(
         self, channel: Channel, y: Array, omega: Array, v: Array, weights: ArrayLike = 1
     ) -> Values:
         """New values, given the cavity mean and variance of F x."""
         unit = jnp.sqrt(average(abs2(omega) + v))
-        return _ascend(
+        return ascend(
             lambda channel: channel.score(y, omega, v).log_z, channel, self.of_channel, unit, weights
         )
 
@@ -117,7 +117,7 @@ def _interior(one: Parameter) -> Array:
     return jnp.clip(one.value, eps**2, 1 - eps) if one.domain in ("probability", "simplex") else one.value
 
 
-def _ascend(
+def ascend(
     log_z: Callable[[Any], Array],
     model: Any,
     names: tuple[str, ...],

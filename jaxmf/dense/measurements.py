@@ -101,7 +101,8 @@ def run_solver(solver: Callable[..., Estimate], F: Any, y: Any, *model: Any, **o
 def _on_columns(solver: Callable[..., Any], F: Any, y: Array, model: Any, options: dict[str, Any]) -> Any:
     operator = as_operator(cast(F, y.dtype))
     require_shapes(operator.shape, y)
-    if y.ndim == 1:
+    # The columns of a signal with vector-valued entries are solved together.
+    if y.ndim == 1 or getattr(options.get("prior"), "row_shape", ()):
         return solver(operator, y, *model, **options)
     init, axes = options.pop("init", None), None
     if init is not None:

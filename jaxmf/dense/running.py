@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike
 
 from jaxmf.channels import Channel
+from jaxmf.channels.vector import by_rows
 from jaxmf.dense.layers import Layered, LayeredState, count_layers
 from jaxmf.dense.measurements import Estimate, Start, run_solver
 from jaxmf.dense.regulated import Regulated
@@ -17,6 +18,7 @@ from jaxmf.dense.verdict import is_minimizer, verdict
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float, cast
 from jaxmf.numerics.checks import require_damping
+from jaxmf.numerics.rows import diagonal
 from jaxmf.operators import Operator
 from jaxmf.priors import Prior
 from jaxmf.solve import solve
@@ -54,6 +56,8 @@ def estimate(
         raise InputError(
             f"expected a prior and a channel, got {type(prior).__name__}, {type(channel).__name__}"
         )
+    if prior.row_shape:
+        by_rows(channel).check_rows(y, *prior.row_shape)
     # The base class only asks for finite values, which `run_solver` looks into if the run fails.
     if type(channel).check is not Channel.check:
         channel.check(y)
@@ -88,4 +92,5 @@ def _run(
     final, last = iteration.model(run.state), run.state
     run = run._replace(status=verdict(final, last.mean, last.var, run.status))
     model = {"prior": final.prior, "channel": final.channel, "g": score(final, last)}
-    return Estimate(mean=last.mean, var=last.var, **model, history=history, state=last, **run.outcome())
+    var = diagonal(last.var) if prior.row_shape else last.var
+    return Estimate(mean=last.mean, var=var, **model, history=history, state=last, **run.outcome())

@@ -9,6 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike
 
 from jaxmf.channels import Channel
+from jaxmf.dense.vector import first_rows
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float, average, in_every_lane, inner
 from jaxmf.numerics.lanczos import Lanczos
@@ -80,6 +81,8 @@ def blind_estimate(prior: Prior, n: int, real: DTypeLike) -> tuple[Array, Array]
 def first_estimate(F: Operator, y: Array, prior: Prior, channel: Channel, init: Any) -> tuple[Array, Array]:
     """The user's mean and variance, else the prior's, else a spectral estimate if the channel needs one."""
     n, real = F.shape[1], jnp.finfo(y.dtype).dtype
+    if prior.row_shape:
+        return first_rows(prior, channel, n, real, init)
     blind = blind_estimate(prior, n, real)
     if init is not None:
         mean, var = map(as_float, init)

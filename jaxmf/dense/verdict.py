@@ -40,6 +40,9 @@ def verdict(plain: Any, mean: Array, var: Array, status: Array) -> Array:
         good = is_convex(lambda z: some.cost(y[rows], z), points)
     elif is_minimizer(prior):
         return status
+    elif prior.row_shape:
+        seen, expected = plain.misfit(mean, var, ALLOWED_SHARE)
+        good = ~(seen > MISFIT**2 * expected + 1e-3)
     else:
         z = plain.F.mv(mean)
         v = plain.F.mv_var(var) + ALLOWED_SHARE**2 * average(abs2(z))

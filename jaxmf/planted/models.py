@@ -50,6 +50,12 @@ class GLM(eqx.Module):
             raise InputError(f"solver must be 'amp', 'vamp' or a function of (F, y), got {self.solver!r}")
         if callable(self.solver) and (self.learn or self.student is not None):
             raise InputError("student and learn serve 'amp' and 'vamp'; give your own solver its model")
+        if self.prior.row_shape != self.believed[0].row_shape:
+            raise InputError("the student's prior must be a Vector of the same size, if the true one is")
+        if self.prior.row_shape and (self.learn or self.solver == "vamp"):
+            raise InputError(
+                "a model with a Vector prior is solved by 'amp' or your own solver, without learn"
+            )
         if self.spectrum is not None and not callable(self.spectrum):
             raise InputError("spectrum must be a function from quantiles in (0, 1) to singular values")
 
@@ -61,7 +67,9 @@ class GLM(eqx.Module):
     @property
     def is_isotropic(self) -> bool:
         """Whether rotating the measurements changes neither their law nor the solver's estimate."""
-        white = all(channel.white_noise() is not None for channel in (self.channel, self.believed[1]))
+        white = not self.prior.row_shape and all(
+            channel.white_noise() is not None for channel in (self.channel, self.believed[1])
+        )
         # AMP's EM weighs each measurement by its own size.
         return white and (self.solver == "vamp" or (self.solver == "amp" and not self.learn))
 
@@ -105,8 +113,8 @@ class Spiked(eqx.Module):
     def __check_init__(self) -> None:
         POSITIVE.check("var", self.var)
         for prior in self.priors:
-            if not isinstance(prior, Prior) or prior.is_complex:
-                raise InputError(f"a spike takes a real prior from jaxmf.priors, got {type(prior).__name__}")
+            if not isinstance(prior, Prior) or prior.is_complex or prior.row_shape:
+                raise InputError(f"a spike takes a real prior of one number, got {type(prior).__name__}")
 
     @property
     def priors(self) -> tuple[Prior, ...]:

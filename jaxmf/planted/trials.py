@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,20 +13,24 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from jaxmf.channels import Channel, Score
+from jaxmf.channels.vector import by_rows
 from jaxmf.dense.amp import amp_iteration
 from jaxmf.dense.low_rank import DAMPING, LowRank, random_start
 from jaxmf.dense.start import SpectralSearch, blind_estimate
 from jaxmf.dense.vamp import vamp_iteration
+from jaxmf.dense.vector import first_rows
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import abs2, average, cast, inner, matmul
 from jaxmf.numerics.keys import key_from
 from jaxmf.numerics.moments import Moments
+from jaxmf.numerics.rows import inverse
 from jaxmf.planted.instance import Extended, Instance, Wrapper
 from jaxmf.planted.matrices import Ensemble, HaarMatrix, HaarStage, RandomMatrix, SpikedMatrix
 from jaxmf.planted.models import GLM, Model, Spiked
 from jaxmf.planted.products import Multiply, Route
 from jaxmf.priors import Prior
 from jaxmf.solve import Iteration, Run, Status
+from jaxmf.theory.vector import output_averages
 
 # An error this many times the signal's mean square, or 1, is divergence even if it has not overflowed yet.
 DIVERGED_MSE = 100
@@ -57,11 +62,17 @@ class Planted(Instance):
     def estimate(self, state: Any) -> Array:
         """The estimate of the signal in a state of the solver."""
 
+    def checked_estimate(self, data: Drawn, state: Any) -> Array:
+        """`estimate`, which must have the signal's shape."""
+        if (estimate := self.estimate(state)).shape != data.x.shape:
+            raise InputError(
+                f"the solver's estimate has shape {estimate.shape}, and the signal {data.x.shape}"
+            )
+        return estimate
+
     def measures(self, data: Drawn, state: Any) -> dict[str, Array]:
         """The error and the overlaps, after the sign or phase that fits best if the model hides it."""
-        x, estimate = data.x, self.estimate(state)
-        if estimate.shape != x.shape:
-            raise InputError(f"the solver's estimate has shape {estimate.shape}, and the signal {x.shape}")
+        x, estimate = data.x, self.checked_estimate(data, state)
         if data.unsigned is not None:
             phase = jnp.sign(matmul(jnp.conj(estimate).ravel(), x.ravel()))
             estimate = estimate * jnp.where(data.unsigned & (phase != 0), phase, 1)
@@ -151,18 +162,50 @@ class Measured(Planted):
 
     def outcome(self, data: Drawn, run: Run, multiply: Multiply) -> dict[str, Array]:
         found = super().outcome(data, run, multiply)
-        overlaps = found["power"], found["overlap"], found["self_overlap"]
         with contextlib.suppress(InputError):
-            found["generalization_error"] = self.model.channel.generalization_error(
-                *overlaps, self.model.prior.is_complex
-            )
+            found["generalization_error"] = self.generalization_error(data, found)
         return found
+
+    def generalization_error(self, data: Drawn, found: dict[str, Array]) -> Array:
+        """The error on a fresh row of F that the measured overlaps give."""
+        overlaps = found["power"], found["overlap"], found["self_overlap"]
+        return self.model.channel.generalization_error(*overlaps, self.model.prior.is_complex)
 
     def estimate(self, state: Any) -> Array:
         mean = state if eqx.is_array(state) else getattr(state, "mean", None)
         if not eqx.is_array(mean):
             raise InputError("the solver's state must be its estimate, or have that as its field `mean`")
         return jnp.asarray(mean)
+
+
+class MeasuredRows(Measured):
+    """An instance of a `GLM` with a `Vector` prior. Its overlaps are K × K matrices."""
+
+    def draw(self, multiply: Multiply) -> Drawn:
+        F, model, (signal_key, noise_key) = self.matrix(multiply), self.model, jax.random.split(self.key)
+        x = model.prior.sample(signal_key, F.shape[1:], self.ensemble.dtype)
+        y = by_rows(model.channel).sample(noise_key, jax.vmap(F.mv, 1, 1)(x)).astype(x.dtype)
+        return Drawn(x, y, None if self.is_foreign else first_rows(*model.believed, len(x), x.dtype), None)
+
+    def search(self, data: Drawn, multiply: Multiply) -> None:
+        return None
+
+    def measures(self, data: Drawn, state: Any) -> dict[str, Array]:
+        """With the estimate's columns in the order that fits best, if the channel hides it."""
+        x, estimate = data.x, self.checked_estimate(data, state)
+        if by_rows(self.model.channel).hides_order:
+            orders = jnp.array(list(itertools.permutations(range(x.shape[1]))))
+            fits = matmul(x.T, estimate)[jnp.arange(x.shape[1]), orders].sum(1)
+            estimate = estimate[:, orders[fits.argmax()]]
+        overlaps = {"overlap": matmul(x.T, estimate), "self_overlap": matmul(estimate.T, estimate)}
+        return {"mse": average((x - estimate) ** 2)} | {name: q / len(x) for name, q in overlaps.items()}
+
+    def generalization_error(self, data: Drawn, found: dict[str, Array]) -> Array:
+        """That of the best prediction from f · x̂, which explains the part m q⁻¹ mᵀ of the covariance of z."""
+        power, m = matmul(data.x.T, data.x) / len(data.x), found["overlap"]
+        least = 100 * jnp.finfo(power.dtype).eps * power.max() * jnp.eye(len(m), dtype=m.dtype)
+        explained = matmul(m, matmul(inverse(found["self_overlap"] + least)[0], m.T))
+        return output_averages(by_rows(self.model.channel), explained, power - explained).generalization_error
 
 
 class Spike(Planted):
@@ -211,7 +254,9 @@ class PlantedMaker:
         rotations = model.spectrum is not None or model.solver == "vamp"
         kind: Any = "haar" if rotations else "rotated" if self.lazy and model.is_isotropic else "gaussian"
         dtype = jnp.promote_types(dtype, jnp.complex64) if model.prior.is_complex else dtype
-        return Measured(*limits, Ensemble(kind, self.n, rows, dtype), self.history, model)
+        return (MeasuredRows if model.prior.row_shape else Measured)(
+            *limits, Ensemble(kind, self.n, rows, dtype), self.history, model
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -43,6 +43,8 @@ class Vector(Prior):
         require_whole("size", self.size, 1)
         if not isinstance(self.prior, Prior) or self.prior.is_complex or self.prior.row_shape:
             raise InputError(f"Vector takes a real prior of one number, got {type(self.prior).__name__}")
+        if getattr(self.prior, "is_minimizer", False):
+            raise InputError(f"Vector takes a distribution, not {type(self.prior).__name__}")
         if self.shared_support and self._choices() is None:
             raise InputError("a shared support needs a prior such as GaussBernoulli, the same for every row")
 
@@ -100,9 +102,12 @@ class Vector(Prior):
         return reach * rest, rest, mix_rows(Moments(parts.log_z + safe_log(weights), moved, parts.var))
 
     def _entries(self, a: Row, b: Row) -> Moments:
-        """Parameters that differ from row to row lie along the last axis of a scalar prior's arguments."""
-        a, b = (jnp.moveaxis(x, -1, 0) for x in jnp.broadcast_arrays(jnp.maximum(a, 0), b))
-        return Moments(*(jnp.moveaxis(x, 0, -1) for x in jnp.broadcast_arrays(*self.prior.tilt(a, b))))
+        """Column by column, since a prior's parameters may differ from row to row."""
+
+        def column(a: Array, b: Array) -> Moments:
+            return Moments(*jnp.broadcast_arrays(*self.prior.tilt(a, b)))
+
+        return jax.vmap(column, -1, -1)(*jnp.broadcast_arrays(jnp.maximum(a, 0), b))
 
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
         """Independent rows, of shape `(*shape, size)`."""

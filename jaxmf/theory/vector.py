@@ -109,6 +109,27 @@ class Output(NamedTuple):
     generalization_error: Float[Array, ""]
 
 
+def output_averages(
+    channel: RowChannel, q: Matrix, v: Matrix, counts: tuple[int, ...] = OUTPUT_NODES
+) -> Output:
+    """The averages over ω ~ N(0, q) and y."""
+    size = len(v)
+    varies = any(jnp.ndim(leaf) for leaf in jax.tree.leaves(channel))
+    if varies or (channel.labels(size) is None and channel.white_noise() is None):
+        raise InputError("the theory of a Vector takes Committee, Argmax or Gaussian, with one variance")
+    if (labels := channel.labels(size)) is None:
+        precision, pivots = inverse(v := v + channel.white_noise() * identity(v))
+        return Output(precision, jnp.log(2 * jnp.pi * jnp.e * pivots).sum() / 2, jnp.trace(v) / size)
+    P = channel.features(size)
+    lift, P = (jnp.asarray(x, v.dtype) for x in (np.linalg.pinv(P), P))
+    seen, unseen = (product(product(P, x), P.T) for x in (q, channel.blurred(v)))
+    nodes, weights = normal_nodes(seen, 2 * jnp.sqrt(diagonal(unseen)), counts)
+    log_z, g, _ = channel.score_rows(jnp.asarray(labels, v.dtype)[:, None], times(lift, nodes), v)
+    chances = jax.nn.softmax(log_z, 0)
+    averages = (_sum(weights * chances, x) for x in (outer(g, g), -log_z))
+    return Output(*averages, _sum(weights, 1 - chances.max(0)))
+
+
 class RowModel(eqx.Module):
     """A `Vector` prior and a channel in the precision of all the arrays given, with `power` = E x xᵀ."""
 
@@ -119,9 +140,6 @@ class RowModel(eqx.Module):
     def __init__(self, prior: Vector, channel: Channel, *others: Array) -> None:
         leaves = jax.tree.leaves(eqx.filter((prior, channel, others), eqx.is_inexact_array))
         self.prior, self.channel = cast((prior, by_rows(channel)), jnp.result_type(float, *leaves))
-        varies = any(jnp.ndim(leaf) for leaf in jax.tree.leaves(channel))
-        if varies or (self.channel.labels(prior.size) is None and self.channel.white_noise() is None):
-            raise InputError("the theory of a Vector takes Committee, Argmax or Gaussian, with one variance")
         weights, means, variances = self.prior.components()
         self.power = _sum(weights, outer(means, means) + variances[..., None] * identity(means))
 
@@ -152,19 +170,8 @@ class RowModel(eqx.Module):
         return found._replace(information=found.information + rest)
 
     def output(self, q: Matrix, v: Matrix, counts: tuple[int, ...] = OUTPUT_NODES) -> Output:
-        """The averages over ω ~ N(0, q) and y."""
-        size, v = len(v), v + self.floor * identity(v)
-        if (labels := self.channel.labels(size)) is None:
-            precision, pivots = inverse(v := v + self.channel.white_noise() * identity(v))
-            return Output(precision, jnp.log(2 * jnp.pi * jnp.e * pivots).sum() / 2, jnp.trace(v) / size)
-        P = self.channel.features(size)
-        lift, P = (jnp.asarray(x, v.dtype) for x in (np.linalg.pinv(P), P))
-        seen, unseen = (product(product(P, x), P.T) for x in (q, self.channel.blurred(v)))
-        nodes, weights = normal_nodes(seen, 2 * jnp.sqrt(diagonal(unseen)), counts)
-        log_z, g, _ = self.channel.score_rows(jnp.asarray(labels, v.dtype)[:, None], times(lift, nodes), v)
-        chances = jax.nn.softmax(log_z, 0)
-        averages = (_sum(weights * chances, x) for x in (outer(g, g), -log_z))
-        return Output(*averages, _sum(weights, 1 - chances.max(0)))
+        """The averages over ω and y."""
+        return output_averages(self.channel, q, v + self.floor * identity(v), counts)
 
     def free_entropy(self, alpha: Float[Array, ""], v: Matrix) -> Float[Array, ""]:
         """Φ per number of x; NaN if `v` is not an error that an estimate can have."""
