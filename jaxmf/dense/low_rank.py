@@ -21,7 +21,7 @@ from jaxmf.numerics.constraints import POSITIVE
 from jaxmf.numerics.keys import Seed, key_from, seed_words
 from jaxmf.numerics.machine import on_cpu
 from jaxmf.operators import Operator
-from jaxmf.priors import Prior
+from jaxmf.priors import Prior, Vector
 from jaxmf.priors.clusters import Clusters
 from jaxmf.solve import Adjoint, Iteration, Solution, blend, solve
 
@@ -93,18 +93,18 @@ class LowRank(Iteration[LowRankState]):
         factors = Factor(self.guess, none, columns), Factor(columns, none, rows)
         return LowRankState(factors[: len(self.priors)], self.heat)
 
-    def _update(self, side: int, old: Factor, other: Factor, heat: Array) -> Factor:
+    def _update(self, side: int, other: Factor, heat: Array) -> Factor:
         product = _times(self.Y, other.mean, transposed=side == 1)
         scale = 1 / (len(self.guess) * self.var * heat)
         a = scale * matmul(other.mean.T, other.mean)
         b = scale * (len(self.guess) ** 0.5 * product - matmul(other.source, other.covariance))
-        return Factor(*_tilt_rows(self.priors[side], a, b, old.mean), other.mean)
+        return Factor(*_tilt_rows(self.priors[side], a, b), other.mean)
 
     def step(self, state: LowRankState) -> LowRankState:
         u, v = state.factors[0], state.factors[-1]
         if len(self.priors) == 2:
-            v = self._update(1, v, u, state.heat)
-        factors = self._update(0, u, v, state.heat), v
+            v = self._update(1, u, state.heat)
+        factors = self._update(0, v, state.heat), v
         return LowRankState(factors[: len(self.priors)], jnp.maximum(1, COOLING * state.heat))
 
     def residual(self, old: LowRankState, new: LowRankState) -> Array:
@@ -129,21 +129,12 @@ def _times(Y: Array | Operator, columns: Array, transposed: bool) -> Array:
     return matmul(columns.T, Y).T if transposed else matmul(Y, columns)
 
 
-def _tilt_rows(prior: RowPrior, a: Array, b: Array, previous: Array) -> tuple[Array, Array]:
-    """Row means and summed covariances. Under a scalar prior a row's entries meet by mean field, in turn."""
-    if isinstance(prior, Clusters):
-        return prior.tilt_rows(a, b)
-    if len(a) == 1:
-        _, mean, var = prior.tilt(a[0, 0], b[:, 0])
-        return mean[:, None], jnp.broadcast_to(var, mean.shape).sum().reshape(1, 1)
-    cross = a - jnp.diag(jnp.diag(a))
-
-    def settle(means: Array, k: Array) -> tuple[Array, Array]:
-        _, mean, var = prior.tilt(a[k, k], b[:, k] - matmul(cross[k], means))
-        return means.at[k].set(mean), jnp.broadcast_to(var, mean.shape)
-
-    means, var = jax.lax.scan(settle, previous.T, jnp.arange(len(a)))
-    return means.T, jnp.diag(var.sum(1)) - cross * matmul(var, var.T)
+def _tilt_rows(prior: Any, a: Array, b: Array) -> tuple[Array, Array]:
+    """Row means and summed covariances. A prior of one number is that of each number in a row."""
+    if prior.row_shape or len(a) > 1:
+        return (prior if prior.row_shape else Vector(prior, len(a))).tilt_rows(a, b)
+    _, mean, var = prior.tilt(a[0, 0], b[:, 0])
+    return mean[:, None], jnp.broadcast_to(var, mean.shape).sum().reshape(1, 1)
 
 
 def low_rank_amp(
@@ -165,9 +156,9 @@ def low_rank_amp(
 
     Args:
         Y: The matrix.
-        prior: The distribution of each entry of U, or `Clusters` for each of its rows.
+        prior: The distribution of each entry of U, or `Vector` or `Clusters` for each of its rows.
         column_prior: The same for V. Without it, Y must be symmetric and V is U.
-        rank: The number of columns of U and V: by default 1, or one less than the number of clusters.
+        rank: The number of columns of U and V: by default 1, or the length of the prior's rows.
         var: The variance of the noise in an entry. By default it is estimated from Y.
         init: A first guess of U; by default, the prior's mean plus a little noise.
         seed: Seed of that noise.
@@ -205,9 +196,9 @@ def _rank(priors: tuple[RowPrior, ...], rank: int | None) -> int:
     for prior in priors:
         if not isinstance(prior, RowPrior) or getattr(prior, "is_complex", False):
             raise InputError(f"expected a real prior from jaxmf.priors, got {type(prior).__name__}")
-    ranks = {prior.count - 1 for prior in priors if isinstance(prior, Clusters)} | ({rank} - {None})
+    ranks = {size for prior in priors for size in prior.row_shape} | ({rank} - {None})
     if len(ranks) > 1:
-        raise InputError("with Clusters(k), the rank must be k − 1")
+        raise InputError("with Clusters(k), the rank must be k − 1; with a Vector, its size")
     found: Any = ranks.pop() if ranks else 1
     require_whole("rank", found, 1)
     return int(found)
@@ -228,8 +219,6 @@ def _probe(Y: Array, both_ways: bool) -> tuple[Array, Array]:
 
 def mean_and_power(prior: RowPrior, dtype: Any) -> tuple[Array, Array]:
     """E x and E x² of an entry."""
-    if isinstance(prior, Clusters):
-        return jnp.zeros((), dtype), jnp.ones((), dtype)
     _, mean, var = prior.moments(dtype)
     return mean, var + mean**2
 
@@ -242,7 +231,7 @@ def random_start(
     heat = jnp.maximum(1, powers[0] * powers[1] * alpha**0.5 / var / FIRST_SNR)
     mean, power = (jnp.reshape(moment, (-1, 1)) for moment in mean_and_power(priors[0], var.dtype))
     guess = mean + KICK * jnp.sqrt(power) * jax.random.normal(key, shape, var.dtype)
-    return jax.lax.stop_gradient((guess, heat))
+    return guess, heat
 
 
 @eqx.filter_jit

@@ -215,6 +215,8 @@ def vamp(
 def _build(
     F: Operator, y: Array, prior: Prior, channel: Channel, start: tuple[Array, Array], **options: Any
 ) -> tuple[DampedVamp, Callable[[Vamp, VampState], Array]]:
+    if prior.row_shape:
+        raise InputError("vamp takes a prior of one number; for a Vector, use amp")
     dtype = jnp.result_type(y, jax.eval_shape(lambda: F.mv(start[0])).dtype)
     white = channel.white_noise() is not None
     if jnp.issubdtype(dtype, jnp.complexfloating) and not prior.is_complex:

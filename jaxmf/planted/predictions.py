@@ -23,9 +23,11 @@ from jaxmf.numerics.quadrature import LEGENDRE
 from jaxmf.planted.models import GLM, Model, Spiked
 from jaxmf.theory import scalar
 from jaxmf.theory.curves import Curve, Spectrum, glm_curve, spike_curve
+from jaxmf.theory.evolution import state_evolution
 from jaxmf.theory.mismatch import Mismatched, Student
 from jaxmf.theory.recursion import Evolution, evolve
 from jaxmf.theory.tables import InputTable, in_double, input_table, output_table
+from jaxmf.theory.vector import specialization
 
 # A function of no arguments that builds a model.
 Recipe: TypeAlias = Callable[[], Any]
@@ -117,6 +119,16 @@ class _Theory:
     def is_optimal(self) -> bool:
         return self.model.student is None and not self.model.learn
 
+    def of_rows(self, rates: np.ndarray) -> dict[str, np.ndarray]:
+        """The predictions for a `Vector` prior, but for the overlaps, which are matrices."""
+        if not self.is_optimal:
+            return {}
+        with jax.enable_x64(True):
+            model = in_double(self.make)()
+            end = state_evolution(model.prior, model.channel, rates, tol=1e-7)
+        names = "mse", "generalization_error"
+        return {f"theory_{name}": np.where(end.converged, getattr(end, name), np.nan) for name in names}
+
     def evolution(self) -> Callable[[float], Evolution]:
         """The student's fixed point as a function of the rate."""
         make, spectrum = in_double(self.make), _spectrum(self.model)
@@ -198,6 +210,8 @@ def predictions(model: Model | Recipe, alpha: ArrayLike) -> dict[str, np.ndarray
                 found = {name: np.concatenate([one[name] for one in each])[place] for name in each[0]}
             elif not theory.exists:
                 return {}
+            elif theory.model.prior.row_shape:
+                return theory.of_rows(rates)
             elif theory.is_optimal:
                 found = theory.curve().reached(rates)
             else:
@@ -222,7 +236,8 @@ def transitions(model: Model | Recipe, alpha: float = 1.0) -> dict[str, float]:
     Returns:
         `weak`, where the solver first beats a blind guess; `information`, where the least possible error
         jumps or vanishes; `algorithmic`, where the solver's does; and for a spike `spectral`, where PCA first
-        sees it. Each is NaN where there is no such point. Nothing if the model has no theory.
+        sees it. Each is NaN where there is no such point. A committee has its `specialization` instead.
+        Nothing if the model has no theory.
     """
     theory = _Theory(model)
     try:
@@ -231,6 +246,9 @@ def transitions(model: Model | Recipe, alpha: float = 1.0) -> dict[str, float]:
                 return _spike_transitions(theory.factors(), float(alpha))
             if not theory.exists:
                 return {}
+            if theory.model.prior.row_shape:
+                teacher = theory.model.prior, theory.model.channel
+                return {"specialization": specialization(*teacher)} if theory.is_optimal else {}
             curve = theory.curve()
             information, algorithmic = curve.first_order()
             found = {"weak": curve.weak, "information": information, "algorithmic": algorithmic}

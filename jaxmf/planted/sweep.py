@@ -39,7 +39,12 @@ GOALS = {GLM: 0.01, Spiked: 0.9}
 INFORMATION, ALGORITHMIC = r"$\alpha_\mathrm{IT}$", r"$\alpha_\mathrm{AMP}$"
 PHASES = {"impossible": (None, INFORMATION), "hard": (INFORMATION, ALGORITHMIC), "easy": (ALGORITHMIC, None)}
 _LABELS = {
-    GLM: {"weak": r"$\alpha_\mathrm{weak}$", "information": INFORMATION, "algorithmic": ALGORITHMIC},
+    GLM: {
+        "weak": r"$\alpha_\mathrm{weak}$",
+        "information": INFORMATION,
+        "algorithmic": ALGORITHMIC,
+        "specialization": r"$\alpha_\mathrm{spec}$",
+    },
     Spiked: {
         name: rf"$\Delta_\mathrm{{{short}}}$"
         for name, short in (("information", "IT"), ("algorithmic", "AMP"), ("spectral", "PCA"))

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxmf.numerics.arrays import matmul
 from jaxmf.numerics.checks import require_whole
+from jaxmf.numerics.moments import Moments
 from jaxmf.numerics.quadrature import standard_normal
 
 
@@ -22,6 +23,15 @@ class Clusters(eqx.Module):
 
     def __check_init__(self) -> None:
         require_whole("the number of clusters", self.count, 2)
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of a row."""
+        return (self.count - 1,)
+
+    def moments(self, dtype: DTypeLike = float) -> Moments:
+        """The mean and variance of each coordinate."""
+        return Moments(*(jnp.asarray(value, dtype) for value in (0, 0, 1)))
 
     def corners(self, dtype: DTypeLike = float) -> Float[Array, "count rank"]:
         """The row of each label."""

@@ -87,6 +87,15 @@ class Vector(Prior):
         center, rest, local = self.centered(a, b)
         return local._replace(log_z=local.log_z + dot(center, b + rest) / 2)
 
+    def tilt_rows(self, a: Square, b: Row) -> tuple[Row, Square]:
+        """Each row's mean under `tilt`, and the sum of the rows' covariances."""
+        _, mean, cov = self.tilt(a, b)
+        return mean, jnp.broadcast_to(cov, b.shape + self.row_shape).sum(0)
+
+    def moments(self, dtype: DTypeLike = float) -> Moments:
+        """Those of each number."""
+        return self.prior.moments(dtype)
+
     def centered(self, a: Square, b: Row) -> tuple[Row, Row, Moments]:
         """A center c near the mean, r = b − a c, and the moments with log Z less c · (b + r) / 2.
 

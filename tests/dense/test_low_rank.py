@@ -98,3 +98,13 @@ def test_vmap_spares_the_other_lanes_and_gradients_match_differences(x64):
 def test_bad_input_names_its_cause(Y, arguments, cause):
     with pytest.raises(InputError, match=cause):
         low_rank_amp(Y, PRIOR, **arguments)
+
+
+@pytest.mark.parametrize("rank", [3, pytest.param(8, marks=pytest.mark.slow)])
+def test_above_rank_one_the_columns_are_found_as_well_as_one_alone(rank):
+    prior, n, var = priors.Binary(), 600, 0.3
+    U = np.random.default_rng(4).choice([-1.0, 1.0], (n, rank))
+    Y = U @ U.T / n**0.5 + (var / 2) ** 0.5 * (NOISE + NOISE.T)[:n, :n]
+    found = low_rank_amp(Y, priors.Vector(prior, rank), var=var)
+    predicted = float(theory.low_rank_evolution(prior, var=var).overlap)
+    assert found.converged and np.abs(U.T @ found.u / n).max(1).mean() == pytest.approx(predicted, abs=0.04)

@@ -87,3 +87,11 @@ def test_an_answer_that_misses_its_data_says_so():
 def test_what_does_not_fit_is_refused(solver, y, prior, channel, cause):
     with pytest.raises(InputError, match=cause):
         getattr(jaxmf, solver)(np.ones((3, 4)), y, prior, channel)
+
+
+@pytest.mark.slow
+def test_a_committee_is_swept_with_its_theory():
+    problem = planted.problem(lambda: planted.GLM(WEIGHTS, channels.Committee()))
+    found = jaxmf.sweep(problem, {"alpha": [1.0, 4.0]}, {"n": 500}, trials=4, progress=False)
+    assert found.overlap.shape == (2, 4, 2, 2) and "2.052" in found.attrs["figure"]
+    np.testing.assert_allclose(found.mse.mean("trial"), found.theory_mse, atol=0.05)
