@@ -18,7 +18,7 @@ from jaxmf.numerics.rows import Row, Square, couple, dot, identity, inverse, pro
 
 
 class RowChannel(Channel):
-    """The likelihood p(y | z) of a label, given a row z. A subclass defines `labels` and `score_rows`."""
+    """The likelihood p(y | z) of a label, given a row z. A subclass defines `row_labels` and `score_rows`."""
 
     # Whether the order of the numbers in z is hidden, so that a solver has to tell them apart itself.
     hides_order: ClassVar[bool] = False
@@ -27,7 +27,7 @@ class RowChannel(Channel):
     def score_rows(self, y: Array, omega: Row, v: Square) -> Score:
         """log ∫ p(y | z) N(z; ω, v) dz, with its gradient and its Hessian in ω."""
 
-    def labels(self, size: int) -> np.ndarray | None:
+    def row_labels(self, size: int) -> np.ndarray | None:
         """The values of y for rows of this size; None if y has a measurement for each number of z."""
         return None
 
@@ -47,7 +47,7 @@ class RowChannel(Channel):
 
     def check_rows(self, y: Array, size: int) -> None:
         """Raise `InputError` unless y holds what the channel gives for rows of this size."""
-        labels = self.labels(size)
+        labels = self.row_labels(size)
         if y.shape[1:] != (() if labels is not None else (size,)):
             wanted = "one label" if labels is not None else f"{size} measurements"
             raise InputError(f"y has shape {y.shape}, but each row of F needs {wanted}")
@@ -84,7 +84,7 @@ class Committee(_Labeled):
     def label(self, z: Row) -> Array:
         return jnp.sign(jnp.where(z >= 0, 1, -1).sum(-1))
 
-    def labels(self, size: int) -> np.ndarray:
+    def row_labels(self, size: int) -> np.ndarray:
         if size > MOST_SIGNS:
             raise InputError(f"a committee has at most {MOST_SIGNS} hidden units, got {size}")
         return np.array([-1, 1] if size % 2 else [-1, 0, 1])
@@ -105,7 +105,7 @@ class Argmax(_Labeled):
     def label(self, z: Row) -> Array:
         return z.argmax(-1)
 
-    def labels(self, size: int) -> np.ndarray:
+    def row_labels(self, size: int) -> np.ndarray:
         if size < 2:
             raise InputError("Argmax needs at least two classes")
         return np.arange(size)

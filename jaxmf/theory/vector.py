@@ -115,9 +115,9 @@ def output_averages(
     """The averages over ω ~ N(0, q) and y."""
     size = len(v)
     varies = any(jnp.ndim(leaf) for leaf in jax.tree.leaves(channel))
-    if varies or (channel.labels(size) is None and channel.white_noise() is None):
+    if varies or (channel.row_labels(size) is None and channel.white_noise() is None):
         raise InputError("the theory of a Vector takes Committee, Argmax or Gaussian, with one variance")
-    if (labels := channel.labels(size)) is None:
+    if (labels := channel.row_labels(size)) is None:
         precision, pivots = inverse(v := v + channel.white_noise() * identity(v))
         return Output(precision, jnp.log(2 * jnp.pi * jnp.e * pivots).sum() / 2, jnp.trace(v) / size)
     P = channel.features(size)

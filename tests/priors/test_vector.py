@@ -91,7 +91,7 @@ def test_an_orthant_has_scipys_probability_and_its_own_derivatives(size):
 def test_a_label_has_the_chance_and_the_posterior_of_its_samples(channel, size):
     omega, v = np.float32(field(size) / 2), np.float32(coupling(size))
     z = np.float32(np.random.default_rng(1).multivariate_normal(omega, v, 200_000))
-    y, labels = np.asarray(channel.sample(jax.random.key(0), z)), channel.labels(size)
+    y, labels = np.asarray(channel.sample(jax.random.key(0), z)), channel.row_labels(size)
     assert set(np.unique(y)) == set(labels)
     scores = eqx.filter_jit(channel.score_rows)(np.float32(labels), omega, v)
     for label, log_z, g, dg in zip(labels, *scores, strict=True):
