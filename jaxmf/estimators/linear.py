@@ -87,6 +87,11 @@ class Independent(NamedTuple):
     steps: int
     settled: bool = True
 
+    @classmethod
+    def zero(cls, features: int, noise: float) -> "Independent":
+        """Every coefficient is zero."""
+        return cls(np.zeros(features), np.zeros(features), np.zeros(features), noise, 0)
+
     def variance_of(self, rows: np.ndarray) -> np.ndarray:
         """The posterior variance of each entry of rows · x."""
         return rows**2 @ self.var

@@ -107,8 +107,8 @@ def _regress(
     center, level, level_var = shares @ X, shares @ target, intercept / weights.sum()
     X, target = (weighted_rows(each, weights, intercept) for each in (X - center, target - level))
     if not X.any():
-        return Score(Independent(*np.zeros((3, X.shape[1])), 1.0, 0), center, level, level_var)
-    data = Rotated.of(X, target)._replace(count=KNOWN, rest=KNOWN)
+        return Score(Independent.zero(X.shape[1], 1.0), center, level, level_var)
+    data = Rotated.of(X, target)._replace(samples=KNOWN, rest=KNOWN)
     even = LOGISTIC / X.shape[1] * (1 if max_steps else WIDE)
     return Score(Average(data, np.zeros(0, int), max_steps, DENSE, even), center, level, level_var)
 

@@ -93,7 +93,7 @@ class AMPRegressor(RegressorMixin, LinearModel):
 def _posterior(X: np.ndarray, y: np.ndarray, copies: float, precision: Any, max_steps: int) -> Any:
     """AMP's posterior where the features are many and independent, and else the average over priors."""
     if not (X.size and y.any()):
-        return Independent(*np.zeros((3, X.shape[1])), y @ y / max(len(y) + copies, 1), 0)
+        return Independent.zero(X.shape[1], y @ y / max(len(y) + copies, 1))
 
     def by_messages(only_iid: bool) -> Any:
         with jax.enable_x64(True):
@@ -108,7 +108,7 @@ def _posterior(X: np.ndarray, y: np.ndarray, copies: float, precision: Any, max_
     found = by_messages(only_iid=True) if min(X.shape) >= LARGE and copies < 1 else None
     if found is not None and found.converged:
         return Independent(found.mean, found.var, found.inclusion, float(found.channel.var), int(found.steps))
-    data = Rotated.of(X, y)._replace(count=len(y) + copies)
+    data = Rotated.of(X, y)._replace(samples=len(y) + copies)
     average = Average(data, np.zeros(0, int), max_steps, DENSE)
     if X.shape[1] > len(y) >= MANY and average.noise < QUIET * np.mean(y**2) and average.is_crowded:
         found = by_messages(only_iid=False) if found is None else found

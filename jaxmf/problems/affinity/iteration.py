@@ -73,7 +73,7 @@ class Affinity(Iteration[AffinityState]):
         )
         own = state.availability + preference
         best = jnp.maximum(first, own)
-        messages = pairs.respond(state.messages, place, best, best - jnp.maximum(second, own), damping)
+        messages: Any = pairs.respond(state.messages, place, best, best - jnp.maximum(second, own), damping)
         responsibility = blend(state.responsibility, preference - first, damping)
         support = pairs.support(messages)
         messages = pairs.offer(messages, responsibility + support, damping)

@@ -1,5 +1,5 @@
 """Communities, by the stochastic block model."""
 
-from jaxmf.problems.block_model.sweep import detectability, overlap, planted_partition
+from jaxmf.problems.block_model.ensemble import detectability, overlap, planted_partition
 
 __all__ = ["detectability", "overlap", "planted_partition"]

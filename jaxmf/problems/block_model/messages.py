@@ -6,7 +6,7 @@ has the probability θᵢ^out θⱼ^in C_ab / m. Each layer of edges has its own
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxmf.graphs import FactorGraph, Factors, Rule
+from jaxmf.graphs import FactorGraph, Factors
 from jaxmf.graphs.padding import padded
 from jaxmf.numerics.arrays import inner, matmul
-from jaxmf.numerics.logs import fold, top_to_zero
 from jaxmf.problems.block_model.layers import Layer
+from jaxmf.problems.block_model.rules import Affinities, TwoAffinities
 from jaxmf.solve import Iteration, advance, blend, start
 
 # Edges that EM adds to each pair of groups, so that no affinity reaches zero.
@@ -60,70 +60,6 @@ def estimated_affinity(joined: Any, shares: Any, ends: Any) -> Any:
     """C from the edges between each ordered pair of groups, and their shares of each row of Σ θ = `ends`."""
     joined = joined + joined.T if len(shares) == 1 else joined
     return (joined + PSEUDO_EDGES) / (ends * shares[0][:, None] * shares[-1] + PSEUDO_EDGES)
-
-
-class Affinities(Rule):
-    """f(a, b) = C_ab, the same for every edge. For arrows, `C` holds that matrix and its transpose."""
-
-    C: Float[Array, "*ends q q"]
-
-    def beliefs(self, field: Array) -> Array:
-        """The probabilities that a field stands for."""
-        weights = jax.lax.optimization_barrier(jnp.exp(top_to_zero(field)))
-        return weights / fold(jnp.add, weights)[..., None]
-
-    def field(self, log_weights: Float[Array, " q"]) -> Array:
-        """The field that has these log-weights."""
-        return log_weights
-
-    def moments(self, weights: Array, left: Array, right: Array) -> Float[Array, "q q"]:
-        """Σ weights · left_a · right_b, over two arrays of beliefs."""
-        return matmul((left * weights[:, None]).T, right)
-
-    def log_heard(self, cavity: Array) -> Array:
-        """log Σ_a p(a) C_ab from each end, with the groups along the last axis."""
-        return jnp.log(matmul(self.beliefs(cavity), self.C))
-
-    def z(self, beliefs: Array) -> Array:
-        """Σ p(a) C_ab p′(b) on each edge."""
-        return fold(jnp.add, beliefs[0] * matmul(beliefs, self.C)[1])
-
-    def log_z(self, cavity: Array) -> Array:
-        return jnp.log(self.z(self.beliefs(cavity)))
-
-    def update(self, cavity: Array) -> Array:
-        return self.log_heard(cavity)[::-1]
-
-
-class TwoAffinities(Affinities):
-    """Two groups. A message is one number, and so is a belief: the probability of the second group."""
-
-    binary: ClassVar[bool] = True
-
-    def beliefs(self, field: Array) -> Array:
-        return jax.nn.sigmoid(field)
-
-    def field(self, log_weights: Array) -> Array:
-        return log_weights[1] - log_weights[0]
-
-    def moments(self, weights: Array, left: Array, right: Array) -> Array:
-        return jnp.array([[(weights * a * b).sum() for b in (1 - right, right)] for a in (1 - left, left)])
-
-    def _heard(self, p: Array) -> list[Array]:
-        return [self.C[..., 0, b, None] * (1 - p) + self.C[..., 1, b, None] * p for b in range(2)]
-
-    def log_heard(self, cavity: Array) -> Array:
-        return jnp.log(jnp.stack(self._heard(self.beliefs(cavity)), -1))
-
-    def z(self, beliefs: Array) -> Array:
-        first, second = (each[1] for each in self._heard(beliefs))
-        return (1 - beliefs[0]) * first + beliefs[0] * second
-
-    def update(self, cavity: Array) -> Array:
-        first, second = TwoAffinities(self.C[::-1] if self.C.ndim == 3 else self.C)._heard(
-            self.beliefs(cavity)[::-1]
-        )
-        return jnp.log(second / first)
 
 
 class BlockState(NamedTuple):
@@ -251,7 +187,7 @@ class BlockModel(Iteration[BlockState]):
         total, cavities, log_z = (
             self._prior(state, lambda logs: logs),
             graph.cavities(total, state.messages),
-            0.0,
+            jnp.zeros((), total.dtype),
         )
         for layer, rule, cavity in zip(self.layers, rules, cavities, strict=True):
             total = total.at[layer.edges].add(rule.log_heard(cavity)[::-1], mode="drop")
@@ -279,7 +215,8 @@ def fit_blocks(
         Layer(padded(edges.astype(np.int32), len(present)), padded(theta)) for edges, theta in layers
     )
     fields = wide, present, padded(guess.astype(real)), sizes, tuple(affinities), np.int32(max_steps)
-    model = BlockModel(*jax.device_put(fields), learn)
+    placed: list[Any] = [*jax.device_put(fields), learn]
+    model = BlockModel(*placed)
     marginals, log_z, sizes, affinities, outcome = jax.device_get(_fit(model, np.asarray(tol, real)))
     cost = parameter_cost(n * sizes).sum()
     for (_, theta), C in zip(layers, affinities, strict=True):

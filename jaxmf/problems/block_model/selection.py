@@ -129,10 +129,8 @@ class Selection:
                 break
             best = max(fits, key=lambda fit: fit.score)
         # Every layer but the first brings parameters that could fit chance.
-        spent = best and (best.log_likelihood - best.score) * (
-            1 - 1 / sum(len(theta) for _, theta in self.layers)
-        )
-        if best and best.log_likelihood > SIGNIFICANT + spent:
+        extra = 1 - 1 / sum(len(theta) for _, theta in self.layers)
+        if best and best.log_likelihood > SIGNIFICANT + extra * (best.log_likelihood - best.score):
             return Choice(
                 best, best.probabilities.argmax(1), True, not groups and outliers > most == len(best.sizes)
             )

@@ -9,7 +9,7 @@ of variance σ² (1 + h e), which leaves a problem for `Effects`. With Ω = (1 +
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
@@ -37,15 +37,15 @@ class Rotated(NamedTuple):
         rows: Uᴴ F, for the left singular vectors U.
         energies: The squared norm of each row, above zero.
         target: Uᴴ y.
-        count: The number of observations.
+        samples: The number of observations.
         rest: The sum of squares of y outside U.
     """
 
     rows: np.ndarray
     energies: np.ndarray
     target: np.ndarray
-    count: float
-    rest: float
+    samples: float
+    rest: Any
 
     @classmethod
     def of(cls, F: np.ndarray, y: np.ndarray) -> "Rotated":
@@ -103,7 +103,7 @@ class Average:
         self.data, self._max_steps, self.steps = data._replace(rest=rest), max_steps, 0
         self._squares = abs2(data.rows)
         rungs, scores, settled, plain, plain_scores = [], [], [], [], []
-        even = even or data.count / data.energies.sum()
+        even = even or data.samples / data.energies.sum()
         ladder = _ladder(self.data, even, dense) if max_steps else [(even, 0.0)]
         for h, log_prior in ladder:
             support, done = self._climb(h, places)
@@ -132,9 +132,9 @@ class Average:
         )
 
     def _climb(self, h: float, places: np.ndarray) -> tuple[Support, bool]:
-        rows, energies, target, count, rest = self.data
+        rows, energies, target, samples, rest = self.data
         weights = 1 / (1 + h * energies)
-        problem = Problem(rows, target, weights, weights @ self._squares, count, rest)
+        problem = Problem(rows, target, weights, weights @ self._squares, samples, rest)
         if not self._max_steps:
             return _without_effects(problem), True
         support, steps, settled = likeliest_support(problem, places, self._max_steps)
@@ -165,7 +165,7 @@ class Average:
     @property
     def is_crowded(self) -> bool:
         """Whether the small parts outweigh the noise, as they do where many effects have gone unfound."""
-        return self._best.h * self.data.energies.sum() > self.data.count
+        return self._best.h * self.data.energies.sum() > self.data.samples
 
     @property
     def sparse(self) -> Effects:
@@ -199,7 +199,7 @@ def _without_effects(problem: Problem) -> Support:
 
 def _ladder(data: Rotated, even: float, dense: float) -> list[tuple[float, float]]:
     """Falling values of h and their log-priors. Each starts the next, so the largest effects come first."""
-    spare = data.count - len(data.energies)
+    spare = data.samples - len(data.energies)
     least_squares = np.mean(abs2(data.target) / data.energies) * spare / data.rest
     top, bottom = max(10 / np.quantile(data.energies, 0.1), 3 * least_squares, 10 * even), 0.03 * even
     ladder = np.geomspace(top, bottom, min(math.ceil(math.log(top / bottom, RUNG_RATIO)) + 1, MOST_RUNGS))

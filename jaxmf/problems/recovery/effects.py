@@ -17,7 +17,7 @@ In place of effect l it has c + W̄_lj β_l / G_ll and d + |W_lj|² / G_ll. Comp
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betaln, softmax
@@ -35,14 +35,14 @@ UNLIKELY, MOVES = 1e-6, 16
 
 
 class Problem(NamedTuple):
-    """target = rows · x + noise of variance σ² / weights; `count` observations in all leave `rest` more.
+    """target = rows · x + noise of variance σ² / weights; `samples` observations in all leave `rest` more.
 
     Attributes:
         rows: The matrix F, before the weights.
         target: The observations that x can explain.
         weights: The precision of each, in units of 1 / σ².
         norms: The weighted squared norm of each column.
-        count: The number of observations, M.
+        samples: The number of observations, M.
         rest: The sum of squares of those that x cannot explain.
     """
 
@@ -50,8 +50,8 @@ class Problem(NamedTuple):
     target: np.ndarray
     weights: np.ndarray
     norms: np.ndarray
-    count: float
-    rest: float
+    samples: float
+    rest: Any
 
     @property
     def half(self) -> float:
@@ -72,9 +72,9 @@ class Support:
         self.sizes = self.covariance @ (self.adjoint @ problem.target)
         self.residual = problem.target - columns @ self.sizes
         self.misfit = problem.rest + problem.weights @ abs2(self.residual) + ridge * abs2(self.sizes).sum()
-        self.noise = self.misfit / problem.count
+        self.noise = self.misfit / problem.samples
         volume = np.log(problem.weights).sum() + k * math.log(ridge) - np.linalg.slogdet(precision)[1]
-        self.log_z = problem.half * (volume - problem.count * math.log(self.misfit))
+        self.log_z = problem.half * (volume - problem.samples * math.log(self.misfit))
         self.log_z += betaln(k + 1, n - k + 1)
 
     def learned_ridge(self) -> float:
@@ -100,7 +100,7 @@ class Support:
 
     def _log_odds(self, pull: np.ndarray, precision: np.ndarray, misfit: np.ndarray, k: int) -> np.ndarray:
         left = np.maximum(1 - abs2(pull) / (precision * misfit), 1e-14)
-        evidence = self.problem.half * (np.log(self.ridge / precision) - self.problem.count * np.log(left))
+        evidence = self.problem.half * (np.log(self.ridge / precision) - self.problem.samples * np.log(left))
         return evidence + math.log(max(k + 1, 1) / max(len(self.problem.norms) - k, 1))
 
     @functools.cached_property
@@ -125,17 +125,17 @@ class Support:
         odds = np.pad(self.moved[1], ((0, 0), (0, 1)))
         shortfall = np.minimum(odds.max(1, keepdims=True) - odds, 100)
         fitted = (softmax(-shortfall, axis=1) * shortfall).sum() / self.problem.half
-        if fitted < 1e-3 * self.problem.count:
+        if fitted < 1e-3 * self.problem.samples:
             return self
-        count = max(self.problem.count - fitted, self.problem.count / 2)
-        return Support(self.problem._replace(count=count), self.places, self.ridge)
+        count = max(self.problem.samples - fitted, self.problem.samples / 2)
+        return Support(self.problem._replace(samples=count), self.places, self.ridge)
 
     def improvements(self) -> tuple[np.ndarray, np.ndarray]:
         """The columns that go and come in each move that raises P(y, S), best first; −1 stands for none."""
         k, problem, odds = len(self.places), self.problem, self.moved[1]
         best = odds.max(1, initial=0)
         gains = np.concatenate([best - odds[np.arange(k), self.places], self.added])
-        if k >= MOST_FREEDOM * problem.count and len(problem.norms) + 1 >= problem.count:
+        if k >= MOST_FREEDOM * problem.samples and len(problem.norms) + 1 >= problem.samples:
             gains[k:] = 0
         order = np.flatnonzero(gains > 1e-6)
         order = order[np.argsort(-gains[order], kind="stable")]

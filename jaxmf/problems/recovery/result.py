@@ -81,7 +81,7 @@ def spike_and_slab(rho: Any, mean: Any, var: Any, is_complex: bool) -> Prior:
     """The real or the complex prior; the second has no mean."""
     slab = {"var": var + abs(mean) ** 2} if is_complex else {"mean": mean, "var": var}
     values = {name: np.asarray(value, float) for name, value in {"rho": rho, **slab}.items()}
-    return assign(_templates()[is_complex], values)
+    return assign(_templates()[:2][is_complex], values)
 
 
 def white_noise(var: Any) -> Gaussian:
