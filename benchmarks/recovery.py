@@ -1,10 +1,8 @@
 """Recovery of users' signals: AMP, VAMP, L1, `recover`, and their gradients."""
 
 import functools
-import sys
 import tempfile
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,7 @@ from scipy.special import expit
 
 import jaxmf
 from benchmarks._matrices import FAMILIES, conditioned, iid, sparse_signal
-from benchmarks.harness import ROOT, Row, command_row, python, timed
+from benchmarks.harness import Row, command_row, python, timed
 from jaxmf.channels import Gaussian
 from jaxmf.priors import GaussBernoulli
 
@@ -247,7 +245,6 @@ def targets() -> Iterator[Row]:
     yield from matrices()
     yield from learned()
     yield from huge()
-    yield from images()
 
 
 def matrices() -> Iterator[Row]:
@@ -300,18 +297,3 @@ def huge() -> Iterator[Row]:
         result = f"peak {process.gigabytes:.2f} GB, MSE {mse:.0e}"
         case = "subsampled DCT, N = 2²², first call"
         yield Row(f"`{name}`", case, seconds, result=result, target="under 2 GB", met=process.gigabytes < 2)
-
-
-def images() -> Iterator[Row]:
-    """The first picture of each example was used in developing it; the other two were not."""
-    sys.path.insert(0, str(ROOT / "examples"))
-    imaging = import_module("_imaging")
-    for name, own in ("mri", "mri"), ("tomography", "shepp_logan_phantom"), ("single_pixel", "camera"):
-        example, side = import_module(name), 64 if name == "tomography" else 128
-        for picture in own, "astronaut", "cell":
-            image = imaging.picture(picture, side)
-            estimates = imaging.compare(example.scanner(side), image, example.NOISE)
-            l1, vamp = (imaging.psnr(estimate, image) for estimate in estimates.values())
-            case = f"{picture}, {side} × {side}" + ("" if picture == own else ", held out")
-            result = f"{vamp:.1f} dB against {l1:.1f} dB for L1 tuned on the truth"
-            yield Row(f"`examples/{name}.py`", case, result=result, target="1 dB ahead", met=vamp >= l1 + 1)

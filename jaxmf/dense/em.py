@@ -18,7 +18,6 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike
 
 from jaxmf.channels import Channel
-from jaxmf.dense.verdict import is_minimizer
 from jaxmf.numerics.arrays import abs2, average, matmul, no_gradient_if, relative_change
 from jaxmf.numerics.parameters import Parameter, assign, parameters
 from jaxmf.priors import Prior
@@ -60,7 +59,7 @@ class Learner:
 
         # The first axis of a local prior's parameter runs over groups, or is tied together by neighborhoods.
         of_prior = shared("prior", prior, -1 if prior.is_local else shape[1]) if prior.has_log_z else ()
-        return cls(of_prior, () if is_minimizer(channel) else shared("channel", channel, shape[0]))
+        return cls(of_prior, () if channel.is_minimizer else shared("channel", channel, shape[0]))
 
     def start(self, prior: Prior, channel: Channel) -> tuple[Values, Values]:
         """The starting values, for the prior and for the channel."""

@@ -10,7 +10,6 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxmf.dense.damping import Throttle
 from jaxmf.dense.em import Learner, Values
-from jaxmf.dense.verdict import is_minimizer
 from jaxmf.numerics.arrays import inner, relative_change
 from jaxmf.numerics.parameters import assign
 from jaxmf.solve.adjoint import Singular
@@ -56,7 +55,7 @@ class Regulated(Singular[State]):
     def settled(self, old: Any, new: Any, start: Array, duals: tuple[Array, Array]) -> Array:
         """The residual of a step from the mean `start`; `duals` are what the prior read before and after."""
         change = self.learner.residual(start, old.var, new.mean, new.var)
-        if is_minimizer(self.plain.prior):
+        if self.plain.prior.is_minimizer:
             # Kinks can hold every entry still while the pull on them keeps growing.
             change = jnp.where(change == 0, relative_change(*duals), change)
         # Damping shortened the move by the rate, which must not pass for convergence.

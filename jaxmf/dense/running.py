@@ -14,7 +14,7 @@ from jaxmf.dense.layers import Layered, LayeredState, count_layers
 from jaxmf.dense.measurements import Estimate, Start, run_solver
 from jaxmf.dense.regulated import Regulated
 from jaxmf.dense.start import first_estimate
-from jaxmf.dense.verdict import is_minimizer, verdict
+from jaxmf.dense.verdict import verdict
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float, cast
 from jaxmf.numerics.checks import require_damping
@@ -62,7 +62,7 @@ def estimate(
     if type(channel).check is not Channel.check:
         channel.check(y)
     if max_steps is None:
-        max_steps = depth or max(usual_steps, MINIMIZER_STEPS if is_minimizer(prior) else 0)
+        max_steps = depth or max(usual_steps, MINIMIZER_STEPS if prior.is_minimizer else 0)
     return run_solver(_run, F, y, build, lists, init=Start.of(init), max_steps=max_steps, **options)
 
 

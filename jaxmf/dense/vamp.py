@@ -28,7 +28,6 @@ from jaxmf.dense.linear_stage import Cavity, Diagonalized, Stage, Tight, can_dec
 from jaxmf.dense.measurements import Estimate, rounding
 from jaxmf.dense.regulated import Regulated
 from jaxmf.dense.running import estimate
-from jaxmf.dense.verdict import is_minimizer
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import abs2, average, cast
 from jaxmf.operators import Decomposed, Dense, Operator
@@ -79,7 +78,7 @@ class Vamp(eqx.Module):
         """The first line: mean, var, r and v."""
         _, mean, var = self.prior.tilt(a, b)
         pooled = self.pooled(mean, var)
-        if is_minimizer(self.prior):
+        if self.prior.is_minimizer:
             # With every entry on a kink, a variance of zero would freeze the linear stage.
             pooled = jnp.where((a > 0) & (average(var) == 0), 0.5 / len(b) / jnp.where(a > 0, a, 1), pooled)
         v = pooled / jnp.maximum(1 - a * pooled, LEAST_SHARE)

@@ -18,11 +18,6 @@ ALLOWED_SHARE = 0.01
 PROBED = 64
 
 
-def is_minimizer(model: Any) -> bool:
-    """Whether a prior is a penalty, or a channel a loss."""
-    return getattr(model, "is_minimizer", False)
-
-
 def verdict(plain: Any, mean: Array, var: Array, status: Array) -> Array:
     """The status of a run of `plain` that ended on this mean and variance."""
     plain, mean, var = jax.lax.stop_gradient((plain, mean, var))
@@ -31,14 +26,14 @@ def verdict(plain: Any, mean: Array, var: Array, status: Array) -> Array:
     sizes = jnp.stack([jnp.abs(y).max(), jnp.abs(mean).max()])
     underflows = ((sizes > 0) & (sizes < float(jnp.finfo(y.dtype).tiny) ** 0.37)).any() & (sizes[0] > 0)
     status = jnp.where((status == Status.CONVERGED) & underflows, Status.STALLED, status)
-    if is_minimizer(channel):
-        if is_minimizer(prior):
+    if channel.is_minimizer:
+        if prior.is_minimizer:
             status = jnp.where(_recedes(plain, mean), Status.UNBOUNDED, status)
         points = jnp.asarray(PROBES, y.dtype)[:, None]
         rows = jnp.linspace(0, len(y) - 1, min(PROBED, len(y))).astype(jnp.int32)
         some = jax.tree.map(lambda leaf: leaf[rows] if leaf.shape == y.shape else leaf, channel)
         good = is_convex(lambda z: some.cost(y[rows], z), points)
-    elif is_minimizer(prior):
+    elif prior.is_minimizer:
         return status
     elif prior.row_shape:
         seen, expected = plain.misfit(mean, var, ALLOWED_SHARE)
