@@ -61,7 +61,7 @@ class Start(NamedTuple):
             raise InputError(
                 f"init must be a solution, or a pair of mean and variance; got {type(init).__name__}"
             )
-        return init and cls(as_float(init[0]), as_float(init[1]), None)
+        return None if init is None else cls(as_float(init[0]), as_float(init[1]), None)
 
 
 def rounding(like: Array) -> Any:
@@ -107,7 +107,9 @@ def _on_columns(solver: Callable[..., Any], F: Any, y: Array, model: Any, option
     init, axes = options.pop("init", None), None
     if init is not None:
         columns = init.mean.ndim == 2
-        axes = Start(1 if columns else None, 1 if init.var.ndim == 2 else None, 0 if columns else None)
+        axes = Start._make(
+            [1 if columns else None, 1 if init.var.ndim == 2 else None, 0 if columns else None]
+        )
 
     def one(y: Array, init: Start | None) -> Any:
         return solver(operator, y, *model, **options, **({} if init is None else {"init": init}))

@@ -36,10 +36,10 @@ class Penalty(Prior):
     has_log_z: ClassVar[bool] = False
     is_minimizer: ClassVar[bool] = True
 
-    l1: Float[Array, "*#n"] = parameter(NONNEGATIVE)
-    l2: Float[Array, "*#n"] = parameter(NONNEGATIVE)
     function: Callable[..., Array] | None
     parameters: dict[str, Array]
+    l1: Float[Array, "*#n"] = parameter(NONNEGATIVE)
+    l2: Float[Array, "*#n"] = parameter(NONNEGATIVE)
 
     def __init__(
         self,
