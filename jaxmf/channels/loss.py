@@ -19,7 +19,7 @@ from jaxmf.channels.base import Channel, Score
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.checks import require, require_choice
-from jaxmf.numerics.proximal import proximal, require_convex
+from jaxmf.numerics.proximal import as_pytree, proximal, require_convex
 
 # Enough for float64 at any ω and V.
 NEWTON_STEPS = 7
@@ -79,8 +79,10 @@ class Loss(Channel):
             require_choice("loss", loss, _NAMED)
             if parameters:
                 raise InputError(f"the {loss} loss has no parameters, got {', '.join(parameters)}")
-        self.function = jax.tree_util.Partial(loss if callable(loss) else _NAMED[loss][0])
         self.parameters = {name: as_float(value) for name, value in parameters.items()}
+        self.function = (
+            as_pytree(loss, 2, self.parameters) if callable(loss) else jax.tree_util.Partial(_NAMED[loss][0])
+        )
         if callable(loss):
             require_convex("loss", lambda z: self.cost(jnp.ones_like(z), z))
 

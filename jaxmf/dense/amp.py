@@ -203,5 +203,7 @@ def amp(
     )
 
 
-def _build(*arguments: Any, **options: Any) -> tuple[DampedAmp, Callable[[Amp, DampedState], Array]]:
+def _build(
+    *arguments: Any, unrolled: bool, **options: Any
+) -> tuple[DampedAmp, Callable[[Amp, DampedState], Array]]:
     return amp_iteration(*arguments, **options), lambda _, state: state.g

@@ -38,6 +38,7 @@ class Iterative(Stage):
 
     Attributes:
         energies: Roughly the squared norm of each column, for Jacobi's preconditioner.
+        exact: Whether each step solves to the end, as its derivative assumes.
     """
 
     F: Operator
@@ -46,9 +47,10 @@ class Iterative(Stage):
     w: Float[Array, "probes m"]
     energies: Float[Array, "*#n"]
     white: bool = eqx.field(static=True, default=False)
+    exact: bool = eqx.field(static=True, default=False)
 
     @classmethod
-    def of(cls, F: Operator, prior: Prior, dtype: DTypeLike) -> "Iterative":
+    def of(cls, F: Operator, prior: Prior, dtype: DTypeLike, exact: bool = False) -> "Iterative":
         """The stage for measurements of this dtype."""
         probes = 1 if not prior.is_local and min(F.shape) >= MANY else PROBES
         signs = jax.random.bernoulli(fast_key(jax.random.key(0)), np.float32(0.5), (probes, sum(F.shape)))
@@ -57,7 +59,7 @@ class Iterative(Stage):
             energies = prior.local_average(abs2(jax.vmap(F.rmv)(w.astype(dtype))).mean(0))
         else:
             energies = F.rmv_var(jnp.ones((), w.dtype))
-        return cls(F, prior, u, w, energies)
+        return cls(F, prior, u, w, energies, exact=exact)
 
     def pool(self, var: Array) -> Array:
         return self.prior.pool(var)
@@ -93,6 +95,7 @@ class Iterative(Stage):
 
     def _solve(self, ridge: Array, center: Array, target: Array, guess: Array) -> Array:
         scale = jax.lax.stop_gradient(jax.lax.rsqrt(self.energies + ridge))
+        tight = float(jnp.finfo(scale.dtype).eps) ** 0.6, 20 * CG_STEPS
 
         def gradient(move: Array) -> Array:
             return self.F.rmv(self.F.mv(center + move) - target) + ridge * move
@@ -104,14 +107,12 @@ class Iterative(Stage):
             return scale * conjugate_gradients(lambda x: scale * apply(scale * x), scale * source, tol, steps)
 
         def improve(gradient: Any, move: Array) -> Array:
-            move -= invert(curvature, gradient(move), CG_TOLERANCE, CG_STEPS)
+            move -= invert(curvature, gradient(move), *(tight if self.exact else (CG_TOLERANCE, CG_STEPS)))
             # Dividing by v magnifies the error where v is tiny; there a Jacobi step is exact.
             return move - scale**4 * ridge * gradient(move)
 
         def exactly(slope: Any, change: Array) -> Array:
-            solve = functools.partial(
-                invert, tol=float(jnp.finfo(scale.dtype).eps) ** 0.6, steps=20 * CG_STEPS
-            )
+            solve = functools.partial(invert, tol=tight[0], steps=tight[1])
             return jax.lax.custom_linear_solve(slope, change, solve, solve)
 
         return jax.lax.custom_root(gradient, guess, improve, exactly)

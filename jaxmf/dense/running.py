@@ -80,7 +80,7 @@ def _run(
 ) -> Estimate:
     loop = {name: options.pop(name) for name in ("max_steps", "tol", "adjoint")}
     start = first_estimate(F, y, *cast((prior, channel), y.dtype), init and init[:2])
-    iteration, score = build(F, y, prior, channel, start, **options)
+    iteration, score = build(F, y, prior, channel, start, unrolled=loop["adjoint"] == "unrolled", **options)
     state = iteration.resumed(init.state) if init and init.state else None
     if lists:
         layered = Layered(iteration, lists)

@@ -212,7 +212,13 @@ def vamp(
 
 
 def _build(
-    F: Operator, y: Array, prior: Prior, channel: Channel, start: tuple[Array, Array], **options: Any
+    F: Operator,
+    y: Array,
+    prior: Prior,
+    channel: Channel,
+    start: tuple[Array, Array],
+    unrolled: bool,
+    **options: Any,
 ) -> tuple[DampedVamp, Callable[[Vamp, VampState], Array]]:
     if prior.row_shape:
         raise InputError("vamp takes a prior of one number; for a Vector, use amp")
@@ -223,9 +229,11 @@ def _build(
             raise InputError(
                 "for complex measurements of a real signal, vamp needs white Gaussian noise; use amp"
             )
-        real, parts = _build(_ScaledParts(F), 2**0.5 * RealParts.split(y), prior, channel, start, **options)
+        real, parts = _build(
+            _ScaledParts(F), 2**0.5 * RealParts.split(y), prior, channel, start, unrolled, **options
+        )
         return real, lambda *last: RealParts.join(parts(*last)) / 2**0.5
-    stage = cast(_choose_stage(F, prior, dtype), y.dtype)
+    stage = cast(_choose_stage(F, prior, dtype, unrolled), y.dtype)
 
     def score(final: Vamp, state: VampState) -> Array:
         return (
@@ -237,7 +245,7 @@ def _build(
     return vamp_iteration(F, stage, y.astype(dtype) if white else y, prior, channel, start, **options), score
 
 
-def _choose_stage(F: Operator, prior: Prior, dtype: Any) -> Stage:
+def _choose_stage(F: Operator, prior: Prior, dtype: Any, exact: bool) -> Stage:
     """The cheapest stage. A structured operator sees each group differently, so each gets a variance."""
     if isinstance(F, Decomposed):
         return Diagonalized(F)
@@ -246,7 +254,7 @@ def _choose_stage(F: Operator, prior: Prior, dtype: Any) -> Stage:
     unstructured = isinstance(F, Dense) and prior.entry_groups()[0] is not None
     if can_decompose(F) and (not prior.is_local or unstructured):
         return Diagonalized(Decomposed(F))
-    return Iterative.of(F, prior, dtype)
+    return Iterative.of(F, prior, dtype, exact)
 
 
 class _ScaledParts(RealParts):

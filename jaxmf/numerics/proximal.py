@@ -34,6 +34,28 @@ class Proximal(NamedTuple):
     response: Array
 
 
+def as_pytree(
+    function: Callable[..., Array], count: int, parameters: dict[str, Array]
+) -> Callable[..., Array]:
+    """An entrywise function of `count` arrays, whose leaves are the traced values that it closes over."""
+    names, example = list(parameters), jnp.zeros(())
+
+    def positional(*arrays: Array) -> Array:
+        return function(*arrays[:count], **dict(zip(names, arrays[count:], strict=True)))
+
+    examples = [example] * count + list(parameters.values())
+    converted, captured = jax.closure_convert(positional, *examples)
+    if not captured or jax.eval_shape(positional, *examples).ndim:
+        return jax.tree_util.Partial(function)
+    types = [array.dtype for array in (*examples, *captured)]
+
+    def opened(captured: list[Array], *arrays: Array, **values: Array) -> Array:
+        rest = [*(values[name] for name in names), *captured]
+        return jnp.vectorize(lambda *one: converted(*map(jnp.astype, (*one, *rest), types)))(*arrays)
+
+    return jax.tree_util.Partial(opened, captured)
+
+
 def slope(f: Entrywise, z: Array) -> Array:
     """f′(z), entry by entry."""
     return jax.jvp(f, (z,), (jnp.ones_like(z),))[1]

@@ -9,7 +9,6 @@ With these, GAMP is the max-sum algorithm of Rangan (2011), whose fixed points m
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
@@ -17,7 +16,7 @@ from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.constraints import NONNEGATIVE, parameter
 from jaxmf.numerics.moments import Moments
-from jaxmf.numerics.proximal import proximal, require_convex
+from jaxmf.numerics.proximal import as_pytree, proximal, require_convex
 from jaxmf.numerics.quadrature import FINE, spread
 from jaxmf.priors.base import Prior
 
@@ -51,8 +50,8 @@ class Penalty(Prior):
         if callable(l1) or (parameters and function is None):
             raise InputError("a penalty takes the numbers l1 and l2; give your own as function=")
         self.l1, self.l2 = as_float(l1), as_float(l2)
-        self.function = None if function is None else jax.tree_util.Partial(function)
         self.parameters = {name: as_float(value) for name, value in parameters.items()}
+        self.function = None if function is None else as_pytree(function, 1, self.parameters)
         if function is not None:
             require_convex("penalty", self._own)
 

@@ -124,3 +124,32 @@ def test_an_ill_conditioned_lane_changes_the_method_but_no_answer_of_its_batch(n
         step = 1e-6 * WEIGHTS[30:]
         difference = (both(y + step, matrix)[0] - both(y - step, matrix)[0]) / 2
         assert float(slope @ step) == pytest.approx(float(difference), rel=1e-2)
+
+
+def closing_over(t, adjoint):
+    penalty = priors.Penalty(l2=0.5, function=lambda x: t * jnp.logaddexp(x, -x))
+    loss = channels.Loss(lambda y, z, power: (t + (y - z) ** 2) ** power, power=0.6)
+    return jaxmf.amp(F, F @ X, penalty, loss, tol=1e-11, adjoint=adjoint, max_steps=100).mean
+
+
+def by_conjugate_gradients(t, adjoint):
+    prior = priors.Grouped(priors.GaussBernoulli(t), np.arange(100) % 2)
+    matrix = jaxmf.operators.Dense(F).H.H
+    return jaxmf.vamp(matrix, F @ X, prior, channels.Gaussian(0.01), max_steps=3, adjoint=adjoint).mean
+
+
+def recording(t, adjoint):
+    model = priors.GaussBernoulli(t), channels.Gaussian(0.01)
+    return jaxmf.amp(F, F @ X, *model, learn=True, max_steps=4, record=lambda state: t * state.mean).history[
+        2
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("function", "adjoint"),
+    [(closing_over, "implicit"), (by_conjugate_gradients, "unrolled"), (recording, "unrolled")],
+)
+def test_gradients_reach_closures_and_pass_through_few_steps(function, adjoint, x64):
+    both = jax.jit(jax.value_and_grad(lambda t: function(t, adjoint) @ WEIGHTS))
+    assert float(both(0.3)[1]) == pytest.approx(float(both(0.3001)[0] - both(0.2999)[0]) / 2e-4, rel=1e-4)
