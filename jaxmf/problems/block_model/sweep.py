@@ -104,7 +104,7 @@ class PlantedPartition(Problem):
 
     def _room(self, batch: Batch) -> tuple[int, int]:
         """Places for edges, as many in every chunk of the sweep, and the lanes that fill a step."""
-        degree = max(batch.config.grid.get("degree") or [batch.traced["degree"][0]])
+        degree = max([*batch.config.grid.get("degree", ()), batch.traced["degree"].max()])
         room = math.ceil(batch.static["n"] * degree / 2)
         return room, max(STEP_ENTRIES // (2 * room * batch.static["groups"]), 1)
 
