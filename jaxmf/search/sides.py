@@ -3,14 +3,18 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import block_array, csgraph
+from scipy.sparse import csgraph, csr_array
 
 
-def two_sides(together: Any, apart: Any) -> np.ndarray | None:
-    """Each node's side, 0 or 1, given sparse matrices of the pairs that must and must not share one.
+def two_sides(matrix: Any, apart: Any) -> np.ndarray | None:
+    """Each node's side, 0 or 1, so that just the entries of a symmetric CSR matrix marked `apart` cross.
 
     There is such a split if the graph's double cover keeps the two copies of each node apart; else None.
     """
-    cover = block_array([[together, apart], [apart, together]])
-    first, second = csgraph.connected_components(cover, directed=False)[1].reshape(2, -1)
+    n, crossing = matrix.shape[0], np.asarray(apart, np.int32)
+    columns = np.concatenate([matrix.indices + n * crossing, matrix.indices + n * (1 - crossing)])
+    starts = np.concatenate([matrix.indptr, matrix.nnz + matrix.indptr[1:]])
+    cover = csr_array((np.ones(len(columns)), columns, starts), (2 * n, 2 * n))
+    # The cover is symmetric, and asking for strong components spares its transpose.
+    first, second = csgraph.connected_components(cover, connection="strong")[1].reshape(2, -1)
     return None if (first == second).any() else (first > second).astype(np.int32)

@@ -8,9 +8,7 @@ variables keep receiving messages, and backtracking frees those of the least sup
 Ricci-Tersenghi, 2016).
 """
 
-import dataclasses
 import enum
-import math
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -31,7 +29,7 @@ TRIVIAL = 5e-3
 # A few rounds with restless messages do no harm; many mean that no solution is left nearby.
 MOST_RESTLESS = 4
 # `decimate` comes back to the host after about this many messages, which take a fraction of a second.
-MESSAGES_PER_CALL = 10**7
+MESSAGES_PER_CALL = 2 * 10**7
 
 
 class Settling(Iteration[tuple[Any, Advice]]):
@@ -55,14 +53,11 @@ class Settling(Iteration[tuple[Any, Advice]]):
         return messages, self.model.advise(messages)
 
     def residual(self, old: tuple[Any, Advice], new: tuple[Any, Advice]) -> Array:
-        change = self.mean(jnp.abs(new[1].allowed - old[1].allowed)).sum()
-        polarization = self.mean(new[1].polarization)
+        free = (self.fixed == FREE).astype(jnp.float32)
+        share = free / jnp.maximum(free.sum(), 1)
+        change = matmul(jnp.abs(new[1].allowed - old[1].allowed), share).sum()
+        polarization = inner(new[1].polarization, share)
         return jnp.where(polarization < TRIVIAL, 0, change / polarization**2)
-
-    def mean(self, values: Array) -> Array:
-        """The mean over the free variables, along the last axis."""
-        free = (self.fixed == FREE).astype(values.dtype)
-        return (inner if values.ndim == 1 else matmul)(values, free / jnp.maximum(free.sum(), 1))
 
     def keep(self, accept: Array, new: Any, old: Any) -> Any:
         return new
@@ -120,9 +115,40 @@ class Decimated(NamedTuple):
         times = xp.sort(xp.where(self.fixed == FREE, self.sweeps, self.since))
         return xp.where(self.since <= times[(share * (count - 1)).astype(np.int32)], self.fixed, FREE)
 
+    def sweeps_left(self, schedule: Schedule) -> Any:
+        """How many more updates the present round may take."""
+        began = self.since.max()
+        return began + schedule.sweeps * (1 + 9 * (began == 0)) - self.sweeps
+
+    def after_round(self, advice: Advice, residual: Any, schedule: Schedule, greatest: Any) -> "Decimated":
+        """The next variables fixed, unless decimation ends. The arrays may be NumPy's or JAX's.
+
+        `greatest(scores, count)` marks the greatest scores.
+        """
+        xp, free, n = self.fixed.__array_namespace__(), self.fixed == FREE, len(self.fixed)
+        restless = (self.restless + 1) * ~(residual <= schedule.tol)
+        lost = (restless > MOST_RESTLESS * (self.since.max() > 0)) | ~xp.isfinite(residual)
+        left = xp.count_nonzero(free)
+        silent = (advice.polarization * free).sum() <= TRIVIAL * left
+        ending = xp.where(silent, Ending.EXHAUSTED, lost * Ending.UNSETTLED).astype(np.int32)
+
+        gained = xp.maximum(1, xp.round(schedule.fraction * n)) * (ending == Ending.TIME)
+        # Few are freed at the start, and none in the last round.
+        room = xp.clip(left - gained, 0, (n - left) // 8)
+        freed = xp.minimum(xp.floor(gained * schedule.backtracking / (1 - schedule.backtracking)), room)
+        best, second, state = advice.allowed[0], 0, 0 * self.fixed
+        for other, row in enumerate(advice.allowed[1:], 1):
+            state += (row > best) * (other - state)
+            best, second = xp.maximum(best, row), xp.maximum(second, xp.minimum(best, row))
+        chosen = free & greatest((best - second + 1) * free, gained + freed)
+        support = sum(row * (self.fixed == own) for own, row in enumerate(advice.allowed))
+        released = ~free & greatest((2 - support) * ~free, freed)
+        fixed = xp.where(chosen, state, xp.where(released, FREE, self.fixed))
+        return Decimated(fixed, xp.where(chosen, self.sweeps, self.since), ending, self.sweeps, restless)
+
 
 class Decimation(Iteration[tuple[Any, Advice, Decimated]]):
-    """Decimation as an iteration, which works under `jit` and `vmap`. Run it with `tol=0`.
+    """Decimation as an iteration for `jit` and `vmap`, where nothing is compacted. Run it with `tol=0`.
 
     Attributes:
         model: The message passing.
@@ -145,19 +171,10 @@ class Decimation(Iteration[tuple[Any, Advice, Decimated]]):
         done = state[2]._replace(sweeps=state[2].sweeps + SWEEPS_PER_STEP)
         settling = Settling(self.model, None, done.fixed)
         messages, advice = settling.step(state[:2])
-        residual, began = settling.residual(state[:2], (messages, advice)), done.since.max()
-
-        def end_round() -> Decimated:
-            restless = jnp.where(residual <= self.schedule.tol, 0, done.restless + 1)
-            lost = (restless > jnp.where(began == 0, 0, MOST_RESTLESS)) | ~jnp.isfinite(residual)
-            silent = settling.mean(advice.polarization) < TRIVIAL
-            ending = jnp.where(silent, Ending.EXHAUSTED, lost * Ending.UNSETTLED).astype(jnp.int32)
-            then = select(silent | lost, done, self._fix(done, advice.allowed))
-            return then._replace(ending=ending, restless=restless)
-
-        overdue = done.sweeps - began >= self.schedule.sweeps * jnp.where(began == 0, 10, 1)
-        over = ~(residual > self.schedule.tol) | overdue
-        return messages, advice, jax.lax.cond(over, end_round, lambda: done)
+        residual = settling.residual(state[:2], (messages, advice))
+        over = ~(residual > self.schedule.tol) | (done.sweeps_left(self.schedule) <= 0)
+        after = done.after_round(advice, residual, self.schedule, self._greatest)
+        return messages, advice, select(over, after, done)
 
     def residual(self, old: Any, new: Any) -> Array:
         return (new[2].ending == Ending.TIME).astype(jnp.float32)
@@ -165,24 +182,9 @@ class Decimation(Iteration[tuple[Any, Advice, Decimated]]):
     def keep(self, accept: Array, new: Any, old: Any) -> Any:
         return *new[:2], select(accept, new[2], old[2])
 
-    def _fix(self, done: Decimated, allowed: Array) -> Decimated:
-        free, n, share = done.fixed == FREE, len(done.fixed), self.schedule.backtracking
-        gained = jnp.maximum(1, jnp.round(self.schedule.fraction * n))
-        # Few are freed at the start, and none in the last round.
-        room = jnp.clip(free.sum() - gained, 0, (n - free.sum()) // 8)
-        freed = jnp.minimum(jnp.floor(gained * share / (1 - share)), room)
-        best, second, state, support = allowed[0], 0 * allowed[0], 0 * done.fixed, allowed[0]
-        for other, row in enumerate(allowed[1:], 1):
-            state, support = jnp.where(row > best, other, state), jnp.where(done.fixed == other, row, support)
-            best, second = jnp.maximum(best, row), jnp.maximum(second, jnp.minimum(best, row))
-        chosen = self._greatest(best - second, free, gained + freed)
-        fixed = jnp.where(chosen, state, jnp.where(self._greatest(-support, ~free, freed), FREE, done.fixed))
-        return done._replace(fixed=fixed, since=jnp.where(chosen, done.sweeps, done.since))
-
-    def _greatest(self, scores: Array, among: Array, count: Array) -> Array:
-        """Marks the `count` greatest scores."""
-        places = jax.lax.top_k(jnp.where(among, scores, -2).astype(jnp.float32), self.most)[1]
-        return among & jnp.zeros_like(among).at[places].set(jnp.arange(self.most) < count)
+    def _greatest(self, scores: Array, count: Array) -> Array:
+        places = jax.lax.top_k(scores, self.most)[1]
+        return jnp.zeros(len(scores), bool).at[places].set(jnp.arange(self.most) < count)
 
 
 def decimate(
@@ -203,26 +205,31 @@ def decimate(
     require("fraction", schedule.fraction, lambda x: (x > 0) & (x <= 1), "above 0 and at most 1")
     require("backtracking", schedule.backtracking, lambda x: (x >= 0) & (x < 1), "at least 0 and below 1")
     require("sweeps", schedule.sweeps, lambda x: x >= 1, "at least 1")
-    # The default schedules share one width, and so one compilation.
-    share = max(SCHEDULES[0].fraction, schedule.fraction / (1 - schedule.backtracking))
-    pace = Schedule(*jax.device_put(tuple(np.float32(schedule))))
-    decimation, state = Decimation(model, None, pace, min(n, math.ceil(share * n) + 1)), None
-    while True:
-        steps = np.int32(max(1, MESSAGES_PER_CALL // sum(leaf.size for leaf in jax.tree.leaves(messages))))
-        state = state or _init(dataclasses.replace(decimation, messages=messages))
-        state = _advance(decimation, (messages, *state[1:]), steps)
-        messages, done = state[0], jax.device_get(state[2])
-        if done.ending != Ending.TIME or (deadline is not None and deadline.passed):
-            return done._replace(ending=Ending(int(done.ending)), sweeps=int(done.sweeps))
+    done = Decimated(np.full(n, FREE, np.int32), np.zeros(n, np.int32), Ending.TIME, 0)
+    while done.ending == Ending.TIME and not (deadline is not None and deadline.passed):
+        most = max(1, MESSAGES_PER_CALL // sum(leaf.size for leaf in jax.tree.leaves(messages)))
+        steps = np.int32(min(most, -(-done.sweeps_left(schedule) // SWEEPS_PER_STEP)))
+        run = _settle(Settling(model, messages, done.fixed), steps, np.float32(schedule.tol))
+        (messages, advice), residual = run.state, np.asarray(run.residual)
+        done = done._replace(sweeps=done.sweeps + SWEEPS_PER_STEP * int(run.steps))
+        if residual > schedule.tol and np.isfinite(residual) and done.sweeps_left(schedule) > 0:
+            continue
+        done = done.after_round(Advice(*map(np.asarray, advice)), residual, schedule, _greatest_on_host)
         # Backtracking needs every factor, since freeing a variable brings back those that it had settled.
-        if not schedule.backtracking:
-            model, messages = decimation.model.compacted(messages, done.fixed)
-            decimation = dataclasses.replace(decimation, model=model)
-
-
-_init = jax.jit(Decimation.init)
+        if not schedule.backtracking and done.ending == Ending.TIME:
+            model, messages = model.compacted(messages, done.fixed)
+    return done._replace(ending=Ending(int(done.ending)))
 
 
 @jax.jit
-def _advance(decimation: Decimation, state: Any, steps: Array) -> Any:
-    return advance(decimation, start(decimation, state), steps, 0).state
+def _settle(settling: Settling, steps: Array, tol: Array) -> Any:
+    return advance(settling, start(settling), steps, tol, block=1)
+
+
+def _greatest_on_host(scores: np.ndarray, count: float) -> np.ndarray:
+    marks = np.zeros(len(scores), bool)
+    if count:
+        # Selection is slow among many ties, and the scores that do not compete are all zero.
+        places = np.flatnonzero(scores)
+        marks[places[np.argpartition(-scores[places], min(int(count), len(places)) - 1)[: int(count)]]] = True
+    return marks

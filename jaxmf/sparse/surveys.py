@@ -81,7 +81,7 @@ def _surveys(
 ) -> Surveys:
     messages = model.random_messages(spawn(words[0], 1)[0] ^ words[1])
     # Variables in no clause count as fixed, so that they do not dilute the averages.
-    used = (model.with_products(jax.tree.map(jnp.zeros_like, messages.slots)).products == 0).any(0)[:-1]
+    used = (messages.products < 1).any(0)[:-1]
     settling, usable = (
         Settling(model, messages, jnp.where(used, FREE, 0).astype(jnp.int8)),
         valid & ~contradicted,

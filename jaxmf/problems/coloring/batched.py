@@ -35,9 +35,9 @@ class _UntilFew(strategy.Geometric):
         return super().init() if self.begun is None else self.begun
 
     def residual(self, old: Reinforcing, new: Reinforcing) -> Array:
-        pause = strategy.worth_finishing(new, self.few, len(new.best) - SPARE_NODES) & (
-            new.time % strategy.UPDATES_PER_FINISH == 0
-        )
+        pause = strategy.worth_finishing(
+            new.cost, new.messages.beliefs, self.few, len(new.best) - SPARE_NODES
+        ) & (new.time % strategy.UPDATES_PER_FINISH == 0)
         return jnp.where(pause | (new.time >= self.end), 0, super().residual(old, new))
 
 
@@ -66,7 +66,9 @@ def paint_on_device(
         def stretch(carry: Any) -> Any:
             going, state, few, tally = carry
             state = lanes.run(dataclasses.replace(whole, begun=state, few=few), going, lambda run: run.state)
-            due = going & (strategy.worth_finishing(state, few, n) | (state.best_cost == 0))
+            due = going & (
+                strategy.worth_finishing(state.cost, state.messages.beliefs, few, n) | (state.best_cost == 0)
+            )
             tally = tally._replace(values=jnp.where(due, state.best, tally.values))
             tally = walks(tally, due, noises, np.float32(moves), counter + state.time.astype(jnp.uint32))
             return due & ~tally.solved & (state.time < end), state, jnp.minimum(state.cost, few - 1), tally

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
@@ -19,7 +18,7 @@ from jaxmf.problems.coloring.tabu import Population
 from jaxmf.search.attempts import NOTHING, Found, Search
 from jaxmf.search.sides import two_sides
 from jaxmf.sparse.decimation import FREE, SCHEDULES, Schedule
-from jaxmf.sparse.reinforcement import Reinforced, Reinforcing
+from jaxmf.sparse.reinforcement import Reinforced
 
 Method = Literal["auto", "belief", "survey", "local"]
 
@@ -51,7 +50,7 @@ def paint(matrix: Any, q: int, method: Method, search: Search) -> Found:
     if not matrix.nnz:
         return Found(np.zeros(n, np.int32), 0, "exact")
     if q <= 2:
-        sides = two_sides(None, matrix) if q == 2 else None
+        sides = two_sides(matrix, True) if q == 2 else None
         return Found(sides, np.inf if sides is None else 0, "exact")
     coloring, peeled = np.full(n, FREE, np.int32), peel(matrix, q)
     core = np.delete(np.arange(n), peeled)
@@ -102,12 +101,10 @@ def few_clashes(n: int) -> float:
     return 20 + n / 500
 
 
-def worth_finishing(state: Reinforcing, few: Any, n: Any) -> Array:
+def worth_finishing(clashes: Any, beliefs: Any, few: Any, n: int) -> Any:
     """Whether the clashes are `few`, or the beliefs have faded before any finish, as on an easy graph."""
-    beliefs = state.messages.beliefs
-    faint = sum(jnp.abs(belief - 1 / len(beliefs)) for belief in beliefs) < 1e-4
-    faded = (faint & (jnp.arange(len(beliefs[0])) < n)).sum() > 0.9 * n
-    return (state.cost < few) | (faded & (few > few_clashes(n) - 0.5))
+    faded = (sum(abs(belief[:n] - 1 / len(beliefs)) for belief in beliefs) < 1e-4).mean() > 0.9
+    return (clashes < few) | (faded & (few > few_clashes(n) - 0.5))
 
 
 def finishes(n: int) -> tuple[tuple[float, int], ...]:
@@ -121,9 +118,6 @@ def survey_pace(number: int) -> Schedule:
     return Schedule(min(pace.fraction, 0.003), 0.0, pace.tol, 60)
 
 
-_worth_finishing = jax.jit(worth_finishing)
-
-
 def _reinforce(
     core: Any, q: int, fixed: np.ndarray, growth_time: int, method: str, search: Search
 ) -> Iterator[Found]:
@@ -134,7 +128,9 @@ def _reinforce(
     )
     iteration = Geometric(model, 1 / growth_time, WEAKEST, goal=0, period=PERIOD)
     for state in search.reinforce(iteration, looks * UPDATES_PER_FINISH, looks):
-        if _worth_finishing(state, np.float32(few), n):
+        if worth_finishing(
+            int(state.cost), [np.asarray(belief) for belief in state.messages.beliefs], few, n
+        ):
             walk, few = (
                 color_search(core, q, np.asarray(state.best)[:n], search),
                 min(int(state.cost), few - 1),

@@ -30,7 +30,8 @@ class Glass(NamedTuple):
 
     def frustration(self, spins: np.ndarray) -> float:
         """The energy above that of satisfying every coupling and field. Its terms cannot cancel."""
-        return -np.minimum(self.J.data * self.bonds(spins), 0).sum() - 2 * np.minimum(self.h * spins, 0).sum()
+        bonds = self.J.data * self.bonds(spins.astype(np.int8))
+        return -np.minimum(bonds, 0, out=bonds).sum() - 2 * np.minimum(self.h * spins, 0).sum()
 
     def normalized(self) -> "Glass":
         """The same model in units of the typical field from a spin's neighbors."""
@@ -38,6 +39,7 @@ class Glass(NamedTuple):
         squares = np.sum((self.J.data / largest) ** 2) / np.count_nonzero(np.diff(self.J.indptr))
         J = self.J.copy()
         J.data = J.data / largest / np.sqrt(squares)
+        J.eliminate_zeros()
         # Any field that outweighs all couplings has the same effect.
         bound = 2.0 * self.J.nnz * largest
         return Glass(J, np.clip(self.h, -bound, bound) / largest / np.sqrt(squares))
@@ -58,13 +60,15 @@ class Glass(NamedTuple):
 
     def merged(self, spins: np.ndarray, other: np.ndarray) -> np.ndarray:
         """`spins`, with each connected part that `other` or its reverse has flipped, unless that loses."""
-        for sign in (1, -1):
-            differ = spins != sign * other
-            border = self.bonds(spins * other) < 0
-            clusters = self.clusters(~border)
-            support = np.bincount(self.rows[border], (self.J.data * self.bonds(spins))[border], len(spins))
-            gains = np.bincount(clusters, support + self.h * spins)[clusters] <= 0
-            spins = np.where(gains & differ, -spins, spins)
+        agree, spins = spins == other, spins.astype(np.int8)
+        border = self.bonds(2 * agree.astype(np.int8) - 1) < 0
+        clusters, J, columns = self.clusters(~border), self.J.data[border], self.J.indices[border]
+        rows = self.rows[border]
+        # Two parts on one side never touch, so each can be judged alone.
+        for side in (~agree, agree):
+            fields = np.bincount(rows, J * spins[columns], len(spins)) + self.h
+            gains = np.bincount(clusters, fields * spins)[clusters] <= 0
+            spins = spins * (1 - 2 * (gains & side).astype(np.int8))
         return spins
 
     def strong_clusters(self) -> np.ndarray:

@@ -52,29 +52,37 @@ def lower(glass: Glass, method: Method, search: Search) -> np.ndarray:
             yield (guided := min(finishes, key=glass.frustration))
         if method != "max-sum":
             yield (hot := annealer.run(search.best.answer, HOT, sweeps * max(1, effort // 2)))
-        fresh = min((spins for spins in (guided, hot) if spins is not None), key=glass.frustration)
         # Max-sum gets more time only while it wins.
+        fresh = min((spins for spins in (guided, hot) if spins is not None), key=glass.frustration)
         pace = min(2 * pace, max(4, n // 100)) if fresh is guided else pace
         yield from cycled(fresh, effort // 4)
-        yield from cycled(search.best.answer, effort // 2)
+        yield from cycled(search.best.answer, effort // 4 * 2)
         yield _across_scales(glass, search.best.answer, sweeps // 5, search)
 
     def judged(spins: np.ndarray) -> Found:
         return Found(spins, glass.frustration(spins))
 
     def improved(spins: np.ndarray) -> Found:
-        return judged(glass.merged(*sorted([search.best.answer, spins], key=glass.frustration)))
+        best, found = search.best, judged(spins)
+        low, high = (found, best) if found.cost < best.cost else (best, found)
+        # A short anneal that has been beaten has nothing to give.
+        return (
+            low
+            if (high is first and sides is None) or spins is best.answer
+            else judged(glass.merged(low.answer, high.answer))
+        )
 
-    sides = two_sides(glass.J > 0, glass.J < 0)
-    spins = annealer.run(search.rng.choice([-1, 1], n), HOT, sweeps // 10) if sides is None else 2 * sides - 1
-    first = judged(glass.merged(spins, spins))
+    if (sides := two_sides(glass.J, glass.J.data < 0)) is None:
+        first = judged(annealer.run(search.rng.choice([-1, 1], n), HOT, sweeps // 10))
+    else:
+        first = judged(glass.merged(2 * sides - 1, 2 * sides - 1))
     return search.run(lambda number: map(improved, attempt(number)), first, PATIENCE).answer
 
 
 def _across_scales(glass: Glass, spins: np.ndarray, sweeps: int, search: Search) -> np.ndarray:
     """Weak couplings order only once the strong ones have frozen, so they need moves of whole clusters."""
     strengths = np.abs(glass.J.data)
-    if not len(strengths) or strengths.max() < 2 * strengths.min() or search.deadline.passed:
+    if not len(strengths) or strengths.max() <= 3 * strengths.min() or search.deadline.passed:
         return spins
     clusters = glass.strong_clusters()
     coarse = glass.renormalized(spins, clusters)
