@@ -10,6 +10,9 @@ from benchmarks.harness import ROOT, Row
 
 PAGE = ROOT / "docs" / "performance.md"
 
+# These need an accelerator or its compiler, and keep their own tables in the manual.
+DEVICES = ("gpu", "h100")
+
 HEADER = (
     "| topic | feature | case | jaxmf | peer | peer's time | ratio | also measured | target |\n"
     + "|---" * 9
@@ -34,11 +37,12 @@ def line(topic: str, row: Row) -> str:
 
 
 def update_page(topic: str, rows: list[str]) -> None:
-    """Replace one topic's rows in the table that ends the manual's page."""
-    text, table = PAGE.read_text(encoding="utf-8").split(HEADER)
-    kept = [row for row in table.splitlines() if row and not row.startswith(f"| {topic} |")]
-    ordered = sorted(kept + rows, key=lambda row: row.split(" | ")[0])
-    PAGE.write_text(text + "\n".join([HEADER, *ordered, ""]), encoding="utf-8")
+    """Put a topic's rows between its two marks in the manual."""
+    mark = f"<!-- {topic} -->"
+    before, _, after = PAGE.read_text(encoding="utf-8").split(mark)
+    # The manual shows neither the topic nor the target.
+    table = ["|" + "|".join(row.split("|")[2:-2]) + "|" for row in [*HEADER.splitlines(), *rows]]
+    PAGE.write_text("\n".join([before + mark, "", *table, "", mark + after]), encoding="utf-8")
 
 
 def main() -> None:
@@ -47,17 +51,22 @@ def main() -> None:
     known = sorted(name for name in modules - {"harness"} if not name.startswith("_"))
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "topics", nargs="*", metavar="TOPIC", help=f"any of {', '.join(known)}; all by default"
+        "topics",
+        nargs="*",
+        metavar="TOPIC",
+        help=f"any of {', '.join(known)}; by default, all but gpu and h100",
     )
     parser.add_argument("--targets", action="store_true", help="run the long checks at full scale instead")
-    parser.add_argument("--update", action="store_true", help="also put the rows in docs/performance.md")
+    parser.add_argument("--update", action="store_true", help="put the rows of gpu or h100 in the manual")
     args = parser.parse_args()
     for topic in set(args.topics) - set(known):
         parser.error(f"unknown topic {topic!r}")
+    if args.update and (args.targets or not args.topics or set(args.topics) - set(DEVICES)):
+        parser.error(f"--update takes the topics {' and '.join(DEVICES)}, without --targets")
     # Benchmarks start jaxmf in subprocesses, which need their share of a GPU.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     print(HEADER)
-    for topic in args.topics or known:
+    for topic in args.topics or [name for name in known if name not in DEVICES]:
         module = importlib.import_module(f"benchmarks.{topic}")
         name, rows = topic + " --targets" * args.targets, []
         for row in getattr(module, "targets" if args.targets else "speed", tuple)():

@@ -88,10 +88,14 @@ print("", time.perf_counter() - begin, usage.ru_maxrss, os.waitstatus_to_exitcod
 """
 
 
-def python(*args: Any, cache: str | Path | None = None) -> Process:
-    """Run `python ARGS` on this checkout. Compiled code is kept only if a `cache` folder is given."""
+def python(*args: Any, cache: str | Path | None = None, root: Path = ROOT) -> Process:
+    """Run `python ARGS` on a checkout. Compiled code is kept only if a `cache` folder is given."""
     with tempfile.TemporaryDirectory() as scratch:
-        env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}
+        env = {
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join([str(root), *filter(None, [os.environ.get("PYTHONPATH")])]),
+            "PYTHONDONTWRITEBYTECODE": "",
+        }
         env["JAX_COMPILATION_CACHE_DIR"] = env["XDG_CACHE_HOME"] = str(cache or scratch)
         env["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         command = [sys.executable, "-c", _STARTER, *map(str, args)]

@@ -1,9 +1,11 @@
-"""The compressed-sensing phase diagram, beside the best plain loop on the same device."""
+"""The compressed-sensing phase diagram, on a CPU, beside a NumPy loop and beside the last release."""
 
+import io
 import itertools
+import subprocess
+import tarfile
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
@@ -11,62 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxmf
+from benchmarks._models import sensing_loop
 from benchmarks.harness import ROOT, Row, command_row, python, timed
+from benchmarks.planted import loop_time
 from jaxmf import channels, priors, theory
 from jaxmf.sweeps.store import load
 
-MAX_STEPS, TOL = 300, 1e-5
+RELEASED = "f8eb75b"
 FEATURE = "`jaxmf sweep`"
-
-
-def numpy_instance(rng: np.random.Generator, n: int, rho: float, alpha: float) -> int:
-    """Draw and solve one instance in float32, with no squared matrix and no pass to scale it; the steps."""
-    m, scale = max(1, round(alpha * n)), n**-0.5
-    F = rng.standard_normal((m, n), np.float32)
-    x = rng.standard_normal(n, np.float32) * (rng.random(n, np.float32) < rho)
-    y = F @ x * scale
-    mean, g, v = np.zeros(n, np.float32), np.zeros(m, np.float32), rho
-    odds = float(np.log((1 - rho) / rho))
-    for step in range(1, MAX_STEPS + 1):
-        g += (y - F @ mean * scale) / v
-        a = m / n / v
-        b = g @ F * scale + a * mean
-        slab = b / (1 + a)
-        on = 1 / (1 + np.exp(odds + float(np.log1p(a)) / 2 - b * slab / 2))
-        new = on * slab
-        v = float(np.mean(on / (1 + a) + new * (slab - new))) + 1e-13
-        change, mean = np.linalg.norm(new - mean), new
-        if not change > TOL * np.linalg.norm(new):
-            return step
-    return MAX_STEPS
-
-
-@jax.jit(static_argnums=(1, 2))
-def _device_instance(key: jax.Array, n: int, m: int, rho: float) -> jax.Array:
-    matrix_key, signal_key = jax.random.split(key)
-    F, prior = jax.random.normal(matrix_key, (m, n), jnp.float32) / n**0.5, priors.GaussBernoulli(rho)
-    y = jnp.matmul(F, prior.sample(signal_key, (n,), jnp.float32), precision="highest")
-    return jaxmf.amp(F, y, prior, channels.Gaussian(0.0), max_steps=MAX_STEPS, tol=TOL).steps
-
-
-def baseline(n: int, cells: list[tuple[float, float]]) -> tuple[str, float, float]:
-    """The peer's name, and its mean seconds and steps per instance. Its compilation is not counted."""
-    rng = np.random.default_rng(0)
-    solve: Callable[[float, float], int]
-    if jax.default_backend() == "cpu":
-        name, solve = "NumPy loop", lambda rho, alpha: numpy_instance(rng, n, rho, alpha)
-    else:
-        name = "early-stopping JAX loop"
-
-        def solve(rho: float, alpha: float) -> int:
-            return int(_device_instance(jax.random.key(rng.integers(2**31)), n, round(alpha * n), rho))
-
-        for cell in cells:
-            solve(*cell)
-    begin = time.perf_counter()
-    with np.errstate(all="ignore"):
-        steps = [solve(*cell) for cell in cells]
-    return name, (time.perf_counter() - begin) / len(cells), float(np.mean(steps))
 
 
 def write_config(folder: str, n: int, rho: list[float], alpha: list[float], trials: int) -> Path:
@@ -94,7 +48,8 @@ def diagram(n: int, side: int, trials: int, stride: int, ratio: int | None, memo
         run = python("-m", "jaxmf", "sweep", write_config(folder, n, *axes(side), trials), "--out", folder)
         results = load(folder)
     ours = run.seconds / results.steps.size
-    peer, theirs, steps = baseline(n, list(itertools.product(*axes(side)))[stride // 2 :: stride])
+    cells = list(itertools.product(*axes(side)))[stride // 2 :: stride]
+    peer, (theirs, steps) = f"NumPy loop, {len(cells)} instances", loop_time(sensing_loop, n, cells)
     return Row(
         FEATURE,
         f"N = {n}, {side} × {side} × {trials}, per instance, whole command, cold",
@@ -108,28 +63,21 @@ def diagram(n: int, side: int, trials: int, stride: int, ratio: int | None, memo
     )
 
 
-def million() -> Row:
-    """One instance with N = 10⁶, and its first five errors against state evolution."""
+def against_release(n: int, side: int) -> Row:
+    """The same command on this checkout and on the released commit, each with a cold cache."""
     with tempfile.TemporaryDirectory() as folder:
-        run = python("-m", "jaxmf", "sweep", write_config(folder, 10**6, [0.2], [0.5], 1), "--out", folder)
-        solved = bool(load(folder).success.all())
-    cell = {"n": 10**6, "rho": 0.2, "alpha": 0.5}
-    # With no axis, every call draws the same instance.
-    first = [
-        jaxmf.sweep("compressed-sensing", {}, cell | {"max_steps": t}, progress=False) for t in range(1, 6)
-    ]
-    predicted = theory.state_evolution(
-        priors.GaussBernoulli(0.2), channels.Gaussian(0.0), 0.5, max_steps=5, history=True
-    )
-    gap = np.abs([result.mse.item() for result in first] / np.asarray(predicted.history) - 1).max()
-    return Row(
-        FEATURE,
-        "one instance, N = 10⁶, ρ = 0.2, α = 0.5, whole command, cold",
-        run.seconds,
-        result=f"{run.gigabytes:.2f} GB; first five MSEs within {gap:.1%} of theory",
-        target="10 s, 3 GB, 3%",
-        met=solved and run.seconds < 10 and run.gigabytes < 3 and gap < 0.03,
-    )
+        archive = subprocess.run(
+            ["git", "archive", RELEASED, "jaxmf"], cwd=ROOT, capture_output=True, check=True
+        )
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
+            tar.extractall(folder, filter="data")
+        config = write_config(folder, n, *axes(side), 8)
+        ours, theirs = (
+            python("-P", "-m", "jaxmf", "sweep", config, "--out", Path(folder, name), root=root).seconds
+            for name, root in (("now", ROOT), ("then", Path(folder)))
+        )
+    case = f"N = {n}, {side} × {side} × 8, whole command, cold"
+    return Row(FEATURE, case, ours, f"commit {RELEASED}", theirs, target="1.5×", met=theirs / ours >= 1.5)
 
 
 def own_function() -> Row:
@@ -170,14 +118,9 @@ def two_devices() -> Row:
 
 def speed() -> Iterator[Row]:
     """The sweep at its usual sizes, and the start-up of the command line."""
-    if jax.default_backend() == "cpu":
-        yield diagram(4096, 32, 2, stride=7, ratio=15)
-        yield diagram(16384, 16, 2, stride=13, ratio=40, memory=6)
-    else:
-        yield diagram(16384, 32, 4, stride=37, ratio=20)
-        yield diagram(16384, 64, 10, stride=131, ratio=None)
+    yield diagram(4096, 32, 2, stride=7, ratio=15)
+    yield diagram(16384, 16, 2, stride=13, ratio=40, memory=6)
     yield diagram(512, 32, 8, stride=3, ratio=None)
-    yield million()
     yield own_function()
     yield two_devices()
     with tempfile.TemporaryDirectory() as folder:
@@ -191,7 +134,9 @@ def speed() -> Iterator[Row]:
 
 
 def targets() -> Iterator[Row]:
-    """The transition at N = 16384 lies within 0.04 of theory."""
+    """The transition at N = 16384 lies within 0.04 of theory, and the sweep beats the last release."""
+    yield against_release(4096, 32)
+    yield against_release(16384, 16)
     solved = np.zeros(2)
     for rho in np.arange(1, 9) / 10:
         line = float(theory.thresholds(priors.GaussBernoulli(rho), channels.Gaussian(0.0)).algorithmic)

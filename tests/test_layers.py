@@ -1,6 +1,7 @@
 """Imports point one way, and heavy libraries load only when used."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -40,6 +41,46 @@ def test_no_module_imports_from_a_higher_layer():
         if RANK[part] > RANK[path.relative_to(package).parts[0].removesuffix(".py")]
     ]
     assert not upward
+
+
+def sources(*rooms):
+    package = Path(jaxmf.__file__).parent
+    for path in package.rglob("*.py"):
+        if not rooms or path.relative_to(package).parts[0] in rooms:
+            yield path.relative_to(package), ast.parse(path.read_text(encoding="utf-8"))
+
+
+def test_the_pure_solvers_read_no_clock():
+    imports = [
+        f"{path} imports {name}"
+        for path, tree in sources("dense", "sparse")
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name in (getattr(node, "module", None), *(alias.name for alias in node.names))
+        if name in ("time", "datetime", "timeit")
+    ]
+    assert not imports
+
+
+def test_only_their_own_rooms_ask_for_the_family_of_a_prior_or_a_channel():
+    """Anywhere else, a user's subclass or wrapper would silently take another path."""
+    rooms = jaxmf.priors, jaxmf.channels
+    families = {name for room in rooms for name in room.__all__ if isinstance(getattr(room, name), type)}
+    families -= {"Prior", "Channel"}
+
+    def asks(node):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("isinstance", "issubclass"):
+            return node.args[1]
+        return node if isinstance(node, ast.Compare) and "type(" in ast.unparse(node.left) else None
+
+    found = [
+        f"{path}, line {node.lineno}"
+        for path, tree in sources()
+        if path.parts[0] not in ("priors", "channels")
+        for node in filter(asks, ast.walk(tree))
+        if families & set(re.findall(r"\w+", ast.unparse(asks(node))))
+    ]
+    assert not found
 
 
 def loaded(code, environment):

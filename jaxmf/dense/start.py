@@ -95,6 +95,6 @@ def first_estimate(F: Operator, y: Array, prior: Prior, channel: Channel, init: 
     if (needed := search.is_needed()) is False:
         return blind
     # No step is taken if no lane needs it.
-    steps = jnp.where(in_every_lane(~needed), 0, LANCZOS_STEPS)
+    steps = jnp.where(in_every_lane(jnp.logical_not(needed)), 0, LANCZOS_STEPS)
     found = advance(search, start(search), steps, 0.0).state
     return dataclasses.replace(search, blind=blind).estimate(found)

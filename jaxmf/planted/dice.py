@@ -38,7 +38,7 @@ def _gaussian(spans: list[Span], route: Route, slot: Array, vector: Array, shape
     """A span's table holds the brackets, a row for each of its directions."""
     target = spans[1 - route]
     source, new = spans[route].absorb(slot, vector)
-    brackets = jnp.where(target.rows < target.top.count, new.seen - target.ahead(slot), 0)
+    brackets = jnp.where(target.rows < target.top.used, new.seen - target.ahead(slot), 0)
     spans[route] = source.noted(slot, brackets)
     return target.combine(new.known + new.length * brackets, new.coordinates)
 

@@ -97,7 +97,9 @@ class LazyEngine:
     """
 
     def __init__(self, make: Maker, cell: Any, rows: int, most_steps: int) -> None:
-        self._census = census = Census.of(lambda *given: make(*given, rows), np.zeros(2, np.uint32), cell)
+        self._census = census = Census.of(
+            lambda words, cell: make(words, cell, rows), np.zeros(2, np.uint32), cell
+        )
         self.block, blocks = census.layout(most_steps)
         self.room, self._depth, self._dice = blocks * self.block, (blocks - 1).bit_length(), census.dice
         self.ensemble = census.ensemble._replace(
@@ -164,6 +166,7 @@ class LazyEngine:
         """The host's part: the order of the phases, and a new block for each that starts at slot 0."""
         census, levels, full = self._census, blanks, 0
         program = functools.partial(self._program, np.ndim(given.shape.m), len(draws.lanes))
+        given, run, tops, needed = program(self._begin)(given, None, None, (), draws.at(0)[-1:], None)
 
         def phase(name: Any, slot: int) -> Any:
             nonlocal given, run, tops, levels, full
@@ -181,7 +184,6 @@ class LazyEngine:
             while np.asarray(phase(name, slot)).any():
                 slot = 0
 
-        given, run, tops, needed = program(self._begin)(given, None, None, (), draws.at(0)[-1:], None)
         slot = census.opening
         if needed is not None and np.asarray(needed).any():
             run = program(self._begin_search)(given, None, None, (), (), None)[1]
@@ -206,7 +208,7 @@ class LazyEngine:
                     if tops
                     else Top.empty(self.block, self.room, width, dice.tables, self.ensemble.dtype)
                 )
-                span = Span(top, *(tuple(level[k] for level in part) for part in (levels, draws)), full)
+                span = Span(top, tuple(one[k] for one in levels), tuple(one[k] for one in draws), full)
                 spans.append(span.resumed(slot == 0) if tops else span)
             return phase(self._make(*given.arguments), given, run, _Products(dice, spans, slot, given.shape))
 
@@ -290,5 +292,5 @@ class LazyEngine:
         def due(carry: tuple[Array, list[Top], Run, Any]) -> Array:
             return (carry[0] + stride <= self.block) & ~in_every_lane(~carry[2].active(max_steps))
 
-        _, tops, *run = jax.lax.while_loop(due, step, (products.slot, products.tops, *run))
+        _, tops, *run = jax.lax.while_loop(due, step, (products.slot, products.tops, run[0], run[1]))
         return None, tuple(run), tops, run[0].active(max_steps)

@@ -188,13 +188,25 @@ def _student_transitions(theory: _Theory, weak: float, algorithmic: float) -> di
     return {**found, "algorithmic": (low * high) ** 0.5 if log_mse(low) - log_mse(high) > 0.3 else np.nan}
 
 
-def predictions(model: Model | Recipe, alpha: ArrayLike) -> dict[str, np.ndarray]:
+@eqx.filter_jit
+def spike_parts(model: Any) -> tuple[Array, Array]:
+    """A spike's noise variance, and numbers that tell its priors from others."""
+    model = model() if callable(model) else model
+    return model.var, jnp.concatenate(
+        [_signature.__wrapped__(lambda prior=prior: prior) for prior in model.priors]
+    )
+
+
+def predictions(
+    model: Model | Recipe, alpha: ArrayLike, var: ArrayLike | None = None
+) -> dict[str, np.ndarray]:
     """Where the model's solver ends from its usual start, as N grows. It runs on the host, in float64.
 
     Args:
         model: A model with concrete parameters, or `jax.tree_util.Partial(function, **parameters)` of a
             function that builds one, which compiles once even if the model holds them in a closure.
         alpha: A vector of rates.
+        var: For a spike, a variance of the noise for each rate, in place of its own.
 
     Returns:
         `theory_mse`, `theory_overlap`, `theory_self_overlap` and, for a `GLM`, `theory_generalization_error`,
@@ -204,10 +216,13 @@ def predictions(model: Model | Recipe, alpha: ArrayLike) -> dict[str, np.ndarray
     try:
         with np.errstate(all="ignore"):
             if isinstance(theory.model, Spiked):
-                factors, control = theory.factors(), np.array([1 / float(theory.model.var)])
-                distinct, place = np.unique(rates if len(factors) == 2 else 0 * rates, return_inverse=True)
-                each = [spike_curve(factors, rate).reached(control) for rate in distinct]
-                found = {name: np.concatenate([one[name] for one in each])[place] for name in each[0]}
+                factors, found = theory.factors(), {}
+                controls = 1 / np.broadcast_to(
+                    np.asarray(theory.model.var if var is None else var, float), rates.shape
+                )
+                for rate in np.unique(rates := rates if len(factors) == 2 else 0 * rates):
+                    for name, values in spike_curve(factors, rate).reached(controls[rates == rate]).items():
+                        found.setdefault(name, np.empty(len(rates)))[rates == rate] = values
             elif not theory.exists:
                 return {}
             elif theory.model.prior.row_shape:

@@ -105,7 +105,9 @@ class Engines:
 def example(make: Maker, cells: Any, rows: int) -> Instance:
     """The first instance, for what it says of all."""
     found = []
-    jax.eval_shape(lambda *given: found.append(make(*given, rows)), np.zeros(2, np.uint32), _first(cells))
+    jax.eval_shape(
+        lambda words, cell: found.append(make(words, cell, rows)), np.zeros(2, np.uint32), _first(cells)
+    )
     return found[0]
 
 
@@ -243,8 +245,8 @@ class MatrixProblem(Problem, abc.ABC):
             lanes = _own_lanes(stored_memory(example(make, cells, rows).ensemble))
         else:
             lanes = int(np.clip(len(padded) // INSTANCES_PER_LANE // 32 * 32, *_lanes()))
-        engine = self.engines.stored(make, cells, rows, self._product(chunk, plan))
-        outcomes = engine(padded.key_data, cells, shared, lanes, len(chunk))
+        stored = self.engines.stored(make, cells, rows, self._product(chunk, plan))
+        outcomes = stored(padded.key_data, cells, shared, lanes, len(chunk))
         return {name: np.asarray(values)[: len(chunk)] for name, values in outcomes.items()}
 
 

@@ -36,13 +36,13 @@ class Top(NamedTuple):
         rows: The block that is being filled.
         ahead: The coordinates of that block's draws.
         probe: The sum of the directions with random signs, which tests orthogonality to all of them at once.
-        count: The number of rows of V so far. Some may be zero.
+        used: The number of rows of V so far. Some may be zero.
     """
 
     rows: Rows
     ahead: Inexact[Array, "room block"]
     probe: Inexact[Array, " n"]
-    count: Int[Array, ""]
+    used: Int[Array, ""]
 
     @classmethod
     def empty(cls, block: int, room: int, n: int, tables: int, dtype: Any) -> "Top":
@@ -82,7 +82,7 @@ class Span(NamedTuple):
     draws: tuple[Array, ...]
     full: Int[Array, ""]
 
-    def row(self, slot: Array) -> Array:
+    def row(self, slot: Array | int) -> Array:
         """The row of V that a slot of the top block holds."""
         return self.full * len(self.top.rows.basis) + slot
 

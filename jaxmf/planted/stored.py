@@ -160,7 +160,7 @@ class StoredEngine:
             count=count,
         )
         multiply = exact_products(factors)
-        return jax.vmap(lambda given, *rest: self._make(*given).outcome(*rest, multiply))(
+        return jax.vmap(lambda given, data, run: self._make(*given).outcome(data, run, multiply))(
             (words, cells), data, runs
         )
 

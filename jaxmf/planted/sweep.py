@@ -1,5 +1,6 @@
 """A family of planted models as a problem to sweep, with its theory."""
 
+import collections
 import copy
 import dataclasses
 import functools
@@ -16,7 +17,7 @@ from scipy.optimize import brentq
 from jaxmf.errors import InputError
 from jaxmf.planted.instance import Maker
 from jaxmf.planted.models import GLM, Model, Spiked
-from jaxmf.planted.predictions import predictions, transitions
+from jaxmf.planted.predictions import predictions, spike_parts, transitions
 from jaxmf.planted.scheduling import MATRIX, MatrixProblem
 from jaxmf.planted.trials import PlantedMaker, Rebuild
 from jaxmf.solve import Status
@@ -122,15 +123,25 @@ class PlantedProblem(MatrixProblem):
         del outcomes["power"], outcomes["residual"]
         return {"success": solved & (outcomes["status"] != Status.DIVERGED), **outcomes}
 
+    def _noise_and_rest(self, cell: Cell, is_spike: bool) -> tuple[float | None, Any]:
+        """A spike's noise variance, and a key that is equal for cells whose models differ in nothing else."""
+        if not is_spike:
+            return None, tuple(cell[name] for name in self.arguments)
+        static, traced = self._given(cell)
+        with jax.enable_x64(True):
+            var, signature = spike_parts(self.recipe({**cell, **jax.tree.map(np.float64, traced)}))
+        return float(var), (static, np.asarray(signature).tobytes())
+
     def predictions(self, config: Config) -> Mapping[str, np.ndarray]:
         cells = [config.parameters | cell for cell in config.cells()]
-        same: dict[tuple[Value, ...], list[int]] = {}
+        is_spike, same = isinstance(self.model_at(cells[0]), Spiked), collections.defaultdict(list)
         for place, cell in enumerate(cells):
-            same.setdefault(tuple(cell[name] for name in self.arguments), []).append(place)
+            var, rest = self._noise_and_rest(cell, is_spike)
+            same[rest].append((place, cell.get("alpha", 1.0), var))
         found: dict[str, np.ndarray] = {}
-        for places in same.values():
-            rates = [cells[place].get("alpha", 1.0) for place in places]
-            for name, values in predictions(self.recipe(cells[places[0]]), rates).items():
+        for members in same.values():
+            places, rates, noises = map(list, zip(*members, strict=True))
+            for name, values in predictions(self.recipe(cells[places[0]]), rates, noises).items():
                 found.setdefault(name, np.full(len(cells), np.nan))[places] = values
         return {name: values.reshape(config.shape) for name, values in found.items()}
 
@@ -172,15 +183,15 @@ class PlantedProblem(MatrixProblem):
         ):
             return {}
 
+        known: dict[Any, dict[str, float]] = {}
+
         @functools.cache
         def excess(value: float) -> dict[str, float]:
-            model, alpha = self.model_at(here := {**cell, axis: value}), here.get("alpha", 1.0)
-            control = float(model.var) if isinstance(model, Spiked) else alpha
-            return {
-                name: control / at - 1
-                for name, at in transitions(self.recipe(here), alpha).items()
-                if 0 < at < np.inf
-            }
+            alpha = (here := {**cell, axis: value}).get("alpha", 1.0)
+            var, rest = self._noise_and_rest(here, kind is Spiked)
+            if (key := (rest, alpha if kind is Spiked else None)) not in known:
+                known[key] = transitions(self.recipe(here), alpha)
+            return {name: (var or alpha) / at - 1 for name, at in known[key].items() if 0 < at < np.inf}
 
         ends, found = (
             np.quantile(self._ranges[axis], np.linspace(0, 1, BRACKETS), method="nearest").tolist(),
@@ -231,7 +242,7 @@ class _UsersModel(PlantedProblem):
         )
 
         problem = _UsersModel(self.model)
-        problem.model, own, settings = bind(self.model, *theirs)
+        problem.model, own, settings = bind(self.model, next(theirs), next(theirs))
         problem.arguments, problem._ranges = (
             tuple(own),
             {name: axis_values(name, axis) for name, axis in grid.items()},

@@ -247,10 +247,9 @@ class PlantedMaker:
         model, dtype = cast(self.build(**cell["model"]), self.dtype), jnp.dtype(self.dtype)
         limits = key_from(words), cell["m"], cell["max_steps"], jnp.asarray(cell["tol"], dtype)
         if isinstance(model, Spiked):
-            shape: Any = (
-                ("symmetric", self.n, self.n) if model.column_prior is None else ("gaussian", self.n, rows)
-            )
-            return Spike(*limits, Ensemble(*shape, dtype), self.history, model)
+            noise = Ensemble("gaussian", self.n, rows, dtype)
+            noise = noise if model.column_prior else Ensemble("symmetric", self.n, self.n, dtype)
+            return Spike(*limits, noise, self.history, model)
         rotations = model.spectrum is not None or model.solver == "vamp"
         kind: Any = "haar" if rotations else "rotated" if self.lazy and model.is_isotropic else "gaussian"
         dtype = jnp.promote_types(dtype, jnp.complex64) if model.prior.is_complex else dtype

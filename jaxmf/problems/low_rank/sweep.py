@@ -56,9 +56,11 @@ class SparsePca(PlantedProblem):
 
     def run(self, chunk: Batch, plan: Plan) -> Mapping[str, Any]:
         outcomes, rho = dict(super().run(chunk, plan)), chunk.traced["rho"]
-        predicted = [
-            predictions(self.recipe(chunk.cell(row)), 1.0)["theory_overlap"][0] for row in range(len(chunk))
-        ]
+        predicted = np.empty(len(chunk))
+        for one in np.unique(rho).tolist():
+            var = one**2 / chunk.traced["snr"][rho == one]
+            found = predictions(self.recipe({"rho": one, "snr": 1.0}), np.ones(len(var)), var)
+            predicted[rho == one] = found["theory_overlap"]
         outcomes |= {"overlap": _squared_cosine(outcomes, rho), "overlap_theory": np.float32(predicted / rho)}
         del outcomes["self_overlap"]
         return outcomes
