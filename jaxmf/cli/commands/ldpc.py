@@ -2,38 +2,25 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand
 
-from jaxmf.cli.common import Json, Seed, finish, note
+from jaxmf.cli.common import Json, ListParser, Seed, finish, note
 from jaxmf.errors import InputError
 
-LISTS = ("--ebn0", "--noise")
 
+class Parser(ListParser):
+    """Reads `--ebn0 1 2 3`."""
 
-class Parser(TyperCommand):
-    """Reads `--ebn0 1 2 3` as the option three times; the parser has no lists of open length."""
+    options = ("--ebn0", "--noise")
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spread: list[str] = []
-        option = None
-        for word in args:
-            if option and _is_number(word):
-                spread += [word] if spread[-1] == option else [option, word]
-            else:
-                option = name if (name := word.partition("=")[0]) in LISTS else None
-                spread.append(word)
-        return super().parse_args(ctx, spread)
-
-
-def _is_number(word: str) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return True
+    def is_item(self, word: str) -> bool:
+        try:
+            float(word)
+        except ValueError:
+            return False
+        return True
 
 
 def command(

@@ -5,13 +5,16 @@ from jaxmf.sparse.ldpc.code import Code
 from jaxmf.sparse.ldpc.decoder import Decoded, decode
 from jaxmf.sparse.ldpc.ensembles import coupled_code, irregular_code, regular_code
 from jaxmf.sparse.ldpc.simulation import Point, error_rates
+from jaxmf.sparse.ldpc.syndrome import Correction, decode_syndrome
 
 __all__ = [
     "Code",
+    "Correction",
     "Decoded",
     "Point",
     "coupled_code",
     "decode",
+    "decode_syndrome",
     "error_rates",
     "irregular_code",
     "noise_at",
