@@ -117,7 +117,7 @@ def test_layers_give_what_one_check_at_a_time_gives_in_integers_and_in_floats(un
 def test_the_layers_of_a_quasi_cyclic_code_are_its_block_rows():
     shifts = np.random.default_rng(0).integers(11, size=(3, 6))
     code = ldpc.Code(np.block([[np.roll(np.eye(11), shift, 1) for shift in row] for row in shifts]))
-    assert [bits.shape for bits in code.layers.bits] == [(3, 6, 11)]
+    assert code.layers.bits[0].shape == (3, 6, 11) and code.layers.order[0].tolist() == list(range(33))
 
 
 def test_the_default_decoder_errs_no_more_than_sum_product_in_fewer_steps():

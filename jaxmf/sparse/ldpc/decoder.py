@@ -111,11 +111,10 @@ class Settings(NamedTuple):
         size = size or block_size(len(frames), self.code.n, self.code.H.nnz)
 
         def work(block: np.ndarray, chosen: np.ndarray) -> Any:
-            sizes = np.abs(block, dtype=np.promote_types(block.dtype, np.float32))
-            largest = sizes.max(1)
+            largest = np.maximum(block.max(1), -block.min(1).astype(float))
             if np.isnan(largest).any():
                 raise InputError("an LLR is NaN; use 0 for an erasure")
-            finite = _largest_finite(sizes) if np.isinf(largest).any() else largest
+            finite = _largest_finite(np.abs(block)) if np.isinf(largest).any() else largest
             require("a finite LLR", finite, lambda x: x <= LARGEST_LLR, f"at most {LARGEST_LLR:g} in size")
             routes = [(decoder, mask & chosen) for decoder, mask in self._routes(largest, finite)]
             routes = [route for route in routes if route[1].any()]

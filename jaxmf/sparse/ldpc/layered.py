@@ -5,11 +5,12 @@
 That halves the steps. The rule is A-min* (Jones, Vallés, Smith and Villasenor 2003): the least reliable bit
 gets the ⊞ of the others, and every other bit the ⊞ of all, where for a, b ≥ 0
 
-    a ⊞ b = min(a, b) − f(|a − b|) + f(a + b)        f(x) = log(1 + exp(−x)) ≈ max(0, 0.6875 − x / 4)
+    a ⊞ b = min(a, b) − f(|a − b|) + f(a + b)        f(x) = log(1 + exp(−x)) ≈ max(0, 0.625 − x / 4)
 
 With f = 0 it is min-sum. It needs only sums and comparisons, so 16-bit integers serve as well as floats.
 """
 
+import collections
 import functools
 from typing import Any
 
@@ -21,6 +22,7 @@ from jax.lax import optimization_barrier as barrier
 from jaxtyping import Array, ArrayLike, Int
 from scipy import sparse
 
+from jaxmf.numerics.machine import on_cpu
 from jaxmf.sparse.ldpc.lanes import Decoder, Step, by_lane
 from jaxmf.sparse.ldpc.wiring import Block, degree_blocks, is_codeword, parity_of_signs
 
@@ -28,9 +30,11 @@ from jaxmf.sparse.ldpc.wiring import Block, degree_blocks, is_codeword, parity_o
 UNIT, NARROW_LLR, NARROW_DEGREE = 16, 64, 24
 # The integer that stands for a padded slot, which no total exceeds; and the greatest message among floats.
 CERTAIN, WIDE_MESSAGE = 2**15 - 2**11, 2.0**66
-CORRECTION = 0.6875
-# The share of padding that is worth one block of checks less, or layers of twice the width.
+CORRECTION = 0.625
+# The share of padding that is worth one block of checks less.
 PADDING = 0.1
+# The slots of a layer that stay in a core's first cache; the fixed cost of a layer, as a share of the widest.
+CPU_SLOTS, LAYER_COST = 100, 0.2
 
 
 class Layers(eqx.Module):
@@ -66,24 +70,22 @@ def layers_of(H: sparse.csr_array) -> Layers:
 
 def _disjoint_sets(table: np.ndarray, n: int) -> np.ndarray:
     """The table's columns in rows of one length, padded with −1, such that no row meets a bit twice."""
-    checks = [[bit for bit in column if bit < n] for column in table.T.tolist()]
-
-    def first_fit(width: int) -> np.ndarray:
-        # Sets of layers are the binary digits of integers.
-        met, full, layers = [0] * n, 0, [[]]  # type: ignore[var-annotated]
-        for number, bits in enumerate(checks):
-            closed = functools.reduce(int.__or__, [met[bit] for bit in bits], full)
-            digit = ~closed & closed + 1
-            if (place := digit.bit_length() - 1) == len(layers):
-                layers.append([])
-            layers[place].append(number)
-            full |= digit * (len(layers[place]) == width)
-            for bit in bits:
-                met[bit] |= digit
-        return np.array([layer + [-1] * (max(map(len, layers)) - len(layer)) for layer in layers])
-
-    free = first_fit(len(checks))
-    return free if free.size <= (1 + PADDING) * len(checks) else first_fit(-(-len(checks) // (2 * len(free))))
+    # Each check joins the first set that has none of its bits. Sets are the binary digits of integers.
+    met, sets = [0] * n, collections.defaultdict(list)
+    for number, column in enumerate(table.T.tolist()):
+        bits = [bit for bit in column if bit < n]
+        closed = functools.reduce(int.__or__, [met[bit] for bit in bits], 0)
+        sets[digit := ~closed & closed + 1].append(number)
+        for bit in bits:
+            met[bit] |= digit
+    # Cutting a set into layers changes no result, so each device takes the width that suits it.
+    sizes = np.array([len(members) for members in sets.values()])
+    widths = np.arange(1, min(max(CPU_SLOTS // len(table), 1) if on_cpu() else sizes.max(), sizes.max()) + 1)
+    costs = (-(-sizes[:, None] // widths)).sum(0) * (widths + widths[-1] * LAYER_COST)
+    width = widths[costs.argmin()]
+    return np.concatenate([members + [-1] * (-len(members) % width) for members in sets.values()]).reshape(
+        -1, width
+    )
 
 
 class Layered(Decoder):
