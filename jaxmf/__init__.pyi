@@ -4,6 +4,7 @@ from . import graphs as graphs
 from . import io as io
 from . import learning as learning
 from . import operators as operators
+from . import planted as planted
 from . import plot as plot
 from . import priors as priors
 from . import problems as problems

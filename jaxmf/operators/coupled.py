@@ -1,4 +1,4 @@
-"""Seeded, or spatially coupled, measurement matrices."""
+"""Seeded, or spatially coupled, matrices (Krzakala, Mézard, Sausset, Sun and Zdeborová 2012)."""
 
 import functools
 import math
@@ -164,6 +164,9 @@ def seeded(
         blocks: `"fast"` transforms take O(N log N) time and O(N) memory; `"gaussian"` entries are stored.
         dtype: The precision.
         pad_to: For fast blocks, add zero rows up to this count, so that many rates share one compilation.
+
+    Returns:
+        The operator.
     """
     require_choice("blocks", blocks, ("fast", "gaussian"))
     if not isinstance(profile, Profile):

@@ -108,6 +108,13 @@ def from_host(F: Any) -> Any:
 
 
 def as_operator(F: Any) -> Operator:
-    """An operator as it is, and an array or a SciPy sparse matrix as an operator."""
+    """An operator as it is, and an array or a SciPy sparse matrix as an operator.
+
+    Args:
+        F: Any of the three.
+
+    Returns:
+        The operator.
+    """
     F = from_host(F)
     return F if isinstance(F, Operator) else Dense(F)

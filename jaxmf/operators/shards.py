@@ -53,11 +53,16 @@ class Sharded(Operator):
         return self.padded.rmv_var(self._pad(w))
 
 
-def sharded(F: Any, devices: Sequence[Any] | None = None) -> Sharded:
-    """Spread the rows of a matrix over `devices`, by default all. The result goes wherever a matrix goes.
+def sharded(F: Any, devices: Sequence[Any] | None = None) -> Operator:
+    """Spread the rows of a matrix over several devices.
 
-    `F` may be anything with a `shape` whose row slices are arrays, such as a memory-mapped file: each host
-    reads only its own devices' rows, and no device ever holds the whole.
+    Args:
+        F: Anything with a `shape` whose row slices are arrays, such as a memory-mapped file: each host reads
+            only its own devices' rows, and no device ever holds the whole.
+        devices: By default, all.
+
+    Returns:
+        An operator, which goes wherever a matrix goes.
     """
     if len(F.shape) != 2 or 0 in F.shape:
         raise InputError(f"F must be a non-empty matrix, got shape {F.shape}")
