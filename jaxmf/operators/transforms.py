@@ -7,7 +7,6 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Inexact
 
-from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import matmul
 from jaxmf.numerics.fft import safe
 from jaxmf.operators.base import on_parts
@@ -51,10 +50,8 @@ def idct(c: Inexact[Array, "... n"]) -> Inexact[Array, "... n"]:
 
 
 def hadamard(x: Inexact[Array, "... n"]) -> Inexact[Array, "... n"]:
-    """The orthonormal Walsh–Hadamard transform in Sylvester's order. It is its own inverse."""
+    """The orthonormal Walsh–Hadamard transform of a power of two, in Sylvester's order: its own inverse."""
     shape, bits = x.shape, x.shape[-1].bit_length() - 1
-    if shape[-1] != 2**bits:
-        raise InputError(f"the Hadamard transform needs a power of two, got a length of {shape[-1]}")
     stages = -(-bits // HADAMARD_BITS)
     for stage in range(stages):
         size = 2 ** ((bits + stage) // stages)

@@ -4,7 +4,6 @@ import pytest
 import scipy.fft
 import scipy.linalg
 
-from jaxmf import InputError
 from jaxmf.operators.transforms import dct, hadamard, idct
 
 
@@ -20,8 +19,3 @@ def test_dct_matches_scipy(n, x64):
 def test_hadamard_matches_scipy(n, x64):
     x = np.random.default_rng(0).normal(size=(2, n))
     np.testing.assert_allclose(jax.jit(hadamard)(x), x @ scipy.linalg.hadamard(n) / n**0.5, atol=1e-12)
-
-
-def test_hadamard_refuses_other_lengths():
-    with pytest.raises(InputError, match="power of two"):
-        hadamard(np.ones(12))
