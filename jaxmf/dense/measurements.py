@@ -102,7 +102,7 @@ def _on_columns(solver: Callable[..., Any], F: Any, y: Array, model: Any, option
     operator = as_operator(cast(F, y.dtype))
     require_shapes(operator.shape, y)
     # The columns of a signal with vector-valued entries are solved together.
-    if y.ndim == 1 or getattr(options.get("prior"), "row_shape", ()):
+    if y.ndim == 1 or ("prior" in options and options["prior"].row_shape):
         return solver(operator, y, *model, **options)
     init, axes = options.pop("init", None), None
     if init is not None:

@@ -35,19 +35,21 @@ def log_average(table: Float[Array, "*n patterns"], mean: Row, cov: Square) -> M
     E f has an absolute error, so it is raised by a floor; what is less likely than that tells nothing.
     """
     size, rank = mean.shape[-1], max(table.ndim - 1, mean.ndim - 1, cov.ndim - 2)
-    first = [
+    table, means, covs = [
         jnp.moveaxis(x[(None,) * (rank + own - x.ndim)], tuple(range(-own, 0)), tuple(range(own)))
         for x, own in ((table.astype(mean.dtype), 1), (mean, 1), (cov, 2))
     ]
-    z = jnp.maximum(_average(*first, nodes=12 if size < 4 else 6), 0)
+    z = jnp.maximum(_average(table, means, covs, nodes=12 if size < 4 else 6), 0)
     z += 1e-6 if jnp.finfo(mean.dtype).bits < 64 else 1e-10
-    slope = jnp.moveaxis(_jumps(*_faces(*first, 1), 1, 6) / z, 0, -1)
+    slope = jnp.moveaxis(_jumps(*_faces(table, means, covs, 1), 1, 6) / z, 0, -1)
     cross = jnp.zeros_like(outer(slope, slope))
     if size > 1:
         i, j = np.triu_indices(size, 1)
         pair = np.zeros((size, size), int)
         pair[i, j] = pair[j, i] = np.arange(len(i))
-        cross = jnp.moveaxis(_jumps(*_faces(*first, 2), 2, 6) / z, 0, -1)[..., pair] * (1 - identity(mean))
+        cross = jnp.moveaxis(_jumps(*_faces(table, means, covs, 2), 2, 6) / z, 0, -1)[..., pair] * (
+            1 - identity(mean)
+        )
     # On the face zᵢ = 0, the Gaussian's own equation gives Σⱼ covᵢⱼ ∂ᵢ∂ⱼ = −meanᵢ ∂ᵢ.
     own = -(mean * slope + dot(cov, cross)) / diagonal(cov)
     return Moments(jnp.log(z), slope, cross + own[..., None] * identity(mean) - outer(slope, slope))
@@ -88,7 +90,7 @@ def _faces(table: Array, mean: Array, cov: Array, count: int) -> tuple[Array, Ar
 
 def _jumps(table: Array, mean: Array, cov: Array, count: int, nodes: int) -> Array:
     """The density of the first `count` entries at zero, times the average jump of f across them."""
-    exponent, scale = 0.0, 1.0
+    exponent, scale = jnp.zeros((), mean.dtype), jnp.ones((), mean.dtype)
     for _ in range(count):
         var, (below, above) = cov[0, 0], jnp.split(table, 2)
         exponent, scale = exponent - mean[0] ** 2 / (2 * var), scale / jnp.sqrt(2 * jnp.pi * var)

@@ -103,7 +103,9 @@ def couple(entries: Callable[[Row, Row], Any], a: Square, b: Row, start: Any = (
     zero = jnp.zeros(jnp.broadcast_shapes(b.shape, jax.eval_shape(entries, diagonal(a), b)[1].shape), b.dtype)
     stand_ins = jax.lax.fori_loop(0, ROUNDS, refit, (zero + start[0], zero + start[1]))
     joint, own_a, own_b, true = meet(stand_ins)
-    alone = tilt_gaussian(*(x[..., None] for x in stand_ins), own_a[..., None, None], own_b[..., None])[0]
+    alone = tilt_gaussian(
+        stand_ins[0][..., None], stand_ins[1][..., None], own_a[..., None, None], own_b[..., None]
+    )[0]
     # The stand-ins give the correlations, and the true factors the variances.
     ratio = true.var / jnp.where(alone.var[..., 0, 0] == 0, 1, alone.var[..., 0, 0])
     scale = jnp.where(ratio > 0, jnp.sqrt(jnp.where(ratio > 0, ratio, 1)), 0)

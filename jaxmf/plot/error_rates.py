@@ -11,7 +11,15 @@ from jaxmf.sparse.ldpc import Point
 
 
 def error_curves(points: Sequence[Point], title: str = "") -> Figure:
-    """Frame and bit error rates with their 95% intervals. A level with no error shows its upper bound."""
+    """Frame and bit error rates with their 95% intervals. A level with no error shows its upper bound.
+
+    Args:
+        points: What `ldpc.error_rates` measured at each noise level.
+        title: Text above the panel.
+
+    Returns:
+        A Matplotlib figure, for `save`.
+    """
     if not points:
         raise InputError("there are no points to draw")
     figure, (panel,) = new_figure()

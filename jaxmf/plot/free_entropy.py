@@ -22,8 +22,16 @@ def free_entropy_curves(
 ) -> Figure:
     """Draw a curve for each rate, with a dot where AMP stops and a star on the highest maximum.
 
-    Each curve is measured from its value where AMP starts. The axis starts at `least_mse`, by default 1e-5
-    of the prior's variance.
+    Each curve is measured from its value where AMP starts.
+
+    Args:
+        prior: The distribution of the signal.
+        channel: The distribution of the measurements.
+        alphas: The measurement rates.
+        least_mse: Where the axis starts; by default at 1e-5 of the prior's variance.
+
+    Returns:
+        A Matplotlib figure, for `save`.
     """
     rates = np.sort(np.asarray(alphas, float).ravel())[::-1]
     var = float(jax.jit(lambda *model: Model(*model).var)(prior, channel))

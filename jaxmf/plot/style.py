@@ -19,13 +19,27 @@ MARKERS = "osD^vPX"
 
 
 def new_figure(columns: int = 1, rows: int = 1, size: tuple[float, float] = (5.2, 4.3)) -> tuple[Figure, Any]:
-    """A figure and a flat array of its panels, each of `size` inches."""
+    """An empty figure in the common style.
+
+    Args:
+        columns: Panels side by side.
+        rows: Panels one above another.
+        size: The width and height of a panel, in inches.
+
+    Returns:
+        The figure, and a flat array of its panels.
+    """
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False).ravel()
 
 
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Write a figure as PNG, PDF or SVG, by the path's suffix."""
+    """Write a figure, whole or not at all.
+
+    Args:
+        figure: A Matplotlib figure.
+        path: Its suffix chooses PNG, PDF or SVG.
+    """
     if Path(path).suffix.lower() not in FORMATS:
         raise InputError(f"a figure's name must end in {', '.join(FORMATS)}", path)
     with atomic(path) as scratch:

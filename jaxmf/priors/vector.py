@@ -1,6 +1,7 @@
 """The prior of a signal whose entries are rows of a few numbers."""
 
 import itertools
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -35,7 +36,7 @@ class Vector(Prior):
             `GaussBernoulli`, a row is all zero or all Gaussian.
     """
 
-    prior: Prior
+    prior: Any
     size: int = eqx.field(static=True)
     shared_support: bool = eqx.field(static=True, default=False)
 

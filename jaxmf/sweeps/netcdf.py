@@ -37,7 +37,9 @@ def write(dataset: "xarray.Dataset", path: Path) -> None:
             raw, starts = data.values.ravel().view(np.int8), range(0, data.nbytes, MOST_BYTES)
             parts = {f"{name} part {k}": raw[start : start + MOST_BYTES] for k, start in enumerate(starts)}
             packed[name] = [data.dims, data.shape, data.dtype.str, list(parts), name in dataset.coords]
-            dataset = dataset.drop_vars(name).assign({part: (f"{part} byte", parts[part]) for part in parts})
+            dataset = dataset.drop_vars([name]).assign(
+                {part: (f"{part} byte", parts[part]) for part in parts}
+            )
     names = {name: _legal(str(name)) for name in [*dataset.variables, *dataset.dims]}
     names = {name: legal for name, legal in names.items() if legal != name}
     notes = {key: json.dumps(table) for key, table in (("packed", packed), ("renamed", names)) if table}

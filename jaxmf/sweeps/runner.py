@@ -16,7 +16,7 @@ from jaxmf.errors import InputError
 from jaxmf.numerics.machine import cores
 from jaxmf.sweeps.annotations import Annotations
 from jaxmf.sweeps.batch import Batch, batches
-from jaxmf.sweeps.behavior import changed_outcome, gaps
+from jaxmf.sweeps.behavior import Rerun, gaps
 from jaxmf.sweeps.config import Config
 from jaxmf.sweeps.devices import on_all_devices, own_share_first
 from jaxmf.sweeps.problem import Problem
@@ -118,8 +118,8 @@ class Sweep:
         changed = (name for name, old in then.items() if gaps(old, probe.get(name), elsewhere).any())
         name = next(changed, None)
         if name is None and self.problem.checked_by_rerun:
-            timed = not self.problem.traceable
-            name = changed_outcome(self._outcomes, self.chunks, self.results, elsewhere, timed)
+            rerun = Rerun(self._outcomes, self.chunks, self.results, elsewhere, not self.problem.traceable)
+            name = rerun.changed_outcome()
         return name and f"the function no longer gives the stored {name}"
 
     def theory(self) -> tuple[dict[str, np.ndarray], dict[str, str], Exception | None]:

@@ -21,6 +21,12 @@ def fit_transition(
     The interval is that of the profile likelihood, which stays honest when the outcomes jump from none to
     all between two points. It takes the instances as independent, as those of `refine` are.
 
+    Args:
+        results: What `sweep` or `refine` returned.
+        along: The axis x.
+        variable: A true-or-false outcome.
+        confidence: The chance that the interval holds the position.
+
     Returns:
         `position` with its interval `low`, `high`, and `width`, which is negative where success falls. All
         are NaN where the data do not place a transition inside the axis.

@@ -126,8 +126,8 @@ def output_averages(
     nodes, weights = normal_nodes(seen, 2 * jnp.sqrt(diagonal(unseen)), counts)
     log_z, g, _ = channel.score_rows(jnp.asarray(labels, v.dtype)[:, None], times(lift, nodes), v)
     chances = jax.nn.softmax(log_z, 0)
-    averages = (_sum(weights * chances, x) for x in (outer(g, g), -log_z))
-    return Output(*averages, _sum(weights, 1 - chances.max(0)))
+    fisher, entropy = (_sum(weights * chances, x) for x in (outer(g, g), -log_z))
+    return Output(fisher, entropy, _sum(weights, 1 - chances.max(0)))
 
 
 class RowModel(eqx.Module):

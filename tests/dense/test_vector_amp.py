@@ -17,20 +17,20 @@ def instance(prior, channel, alpha, n):
     return F, x, channel.sample(keys[2], F @ x)
 
 
-def test_a_shared_support_is_found_where_each_signal_alone_is_not_and_resumes():
+def test_a_shared_support_is_found_where_each_signal_alone_is_not():
     prior, channel = priors.Vector(priors.GaussBernoulli(0.3), 4, shared_support=True), channels.Gaussian(0.0)
     F, x, y = instance(prior, channel, 0.42, 600)
     found = jaxmf.amp(F, y, prior, channel)
     assert found.converged and found.var.shape == x.shape and np.abs(found.mean - x).max() < 1e-4
-    assert jaxmf.amp(F, y, prior, channel, init=found).steps <= 2
 
 
 @pytest.mark.slow
-def test_em_learns_the_density_of_a_shared_support():
+def test_em_learns_the_density_of_a_shared_support_and_resumes():
     true, guess = (priors.Vector(priors.GaussBernoulli(rho), 3, True) for rho in (0.3, 0.1))
     F, _, y = instance(true, channels.Gaussian(1e-3), 0.6, 1000)
     found = jaxmf.amp(F, y, guess, channels.Gaussian(0.1), learn=True)
     np.testing.assert_allclose([found.prior.prior.rho, found.channel.var], [0.3, 1e-3], rtol=0.2)
+    assert jaxmf.amp(F, y, guess, channels.Gaussian(0.1), learn=True, init=found).steps <= 2
 
 
 @pytest.mark.slow
@@ -48,14 +48,13 @@ def test_gaussian_rows_give_ridge_regression_with_its_gradient_in_a_batch():
     np.testing.assert_allclose(found, exact, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prior", "channel", "alpha", "matrix"),
     [
         (WEIGHTS, channels.Committee(), 4.0, "explicit"),
-        pytest.param(WEIGHTS, channels.Committee(), 1.0, "lazy", marks=pytest.mark.slow),
-        pytest.param(
-            priors.Vector(priors.Gaussian(), 3), channels.Argmax(), 3.0, "lazy", marks=pytest.mark.slow
-        ),
+        (WEIGHTS, channels.Committee(), 1.0, "lazy"),
+        (priors.Vector(priors.Gaussian(), 3), channels.Argmax(), 3.0, "lazy"),
     ],
 )
 def test_a_planted_teacher_is_learned_as_theory_says(prior, channel, alpha, matrix):

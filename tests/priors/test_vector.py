@@ -39,7 +39,7 @@ class Opaque(priors.Prior):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("shared", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_a_sparse_row_has_the_moments_of_its_log_z_and_of_its_samples(shared):
     prior, a, b = priors.Vector(priors.GaussBernoulli(0.4, 0.3, 2.0), 3, shared), coupling(3), field(3)
     found, slope, curvature = with_derivatives(lambda b: prior.tilt(a, b), b)
@@ -67,9 +67,7 @@ def test_any_other_prior_is_solved_closely(inside, error):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize(
-    "size", [1, 2, 3, pytest.param(4, marks=pytest.mark.slow), pytest.param(5, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("size", [2, *(pytest.param(size, marks=pytest.mark.slow) for size in (1, 3, 4, 5))])
 def test_an_orthant_has_scipys_probability_and_its_own_derivatives(size):
     mean, cov, table = field(size), coupling(size), jnp.asarray((signs(size) > 0).all(1))
     found, slope, curvature = with_derivatives(lambda mean: log_average(table, mean, cov), mean)
@@ -83,9 +81,9 @@ def test_an_orthant_has_scipys_probability_and_its_own_derivatives(size):
     ("channel", "size"),
     [
         (channels.Committee(), 2),
-        (channels.Committee(0.3), 3),
+        pytest.param(channels.Committee(0.3), 3, marks=pytest.mark.slow),
         (channels.Argmax(), 3),
-        (channels.Argmax(0.1), 6),
+        pytest.param(channels.Argmax(0.1), 6, marks=pytest.mark.slow),
     ],
 )
 def test_a_label_has_the_chance_and_the_posterior_of_its_samples(channel, size):
@@ -100,6 +98,7 @@ def test_a_label_has_the_chance_and_the_posterior_of_its_samples(channel, size):
         np.testing.assert_allclose(v + v @ dg @ v, np.cov(z[y == label].T), atol=0.04)
 
 
+@pytest.mark.slow
 def test_a_channel_of_one_number_reads_each_number_of_a_row():
     y, omega, v = np.float32([1, -1, 1]), np.float32(field(3)), np.float32(coupling(3))
     white, each = (

@@ -11,13 +11,17 @@ from jaxmf import InputError, channels, priors, theory
 WEIGHTS, COMMITTEE = priors.Vector(priors.Gaussian(), 2), channels.Committee()
 
 
-def test_the_committee_of_two_has_its_overlaps_and_specializes(data):
-    threshold, *cases = json.loads((data.parent / "learning.json").read_text())["committee"]["cases"]
+def test_the_committee_of_two_has_its_overlaps(data):
+    _, *cases = json.loads((data.parent / "learning.json").read_text())["committee"]["cases"]
     found = theory.state_evolution(WEIGHTS, COMMITTEE, np.array([case["alpha"] for case in cases]))
     assert found.converged.all()
     np.testing.assert_allclose(found.overlap[:, 0], [[c["q_d"], c["q_a"]] for c in cases], rtol=2e-4)
     np.testing.assert_allclose(found.mse, 1 - found.overlap[:, 1, 1], atol=1e-5)
-    assert theory.specialization(WEIGHTS, COMMITTEE) == pytest.approx(threshold["specialization"], rel=1e-5)
+
+
+@pytest.mark.slow
+def test_the_committee_of_two_specializes():
+    assert theory.specialization(WEIGHTS, COMMITTEE) == pytest.approx(2.0523824, rel=1e-5)
 
 
 @pytest.mark.slow
