@@ -11,8 +11,8 @@ from jaxmf.sparse import ldpc, weiss
 from jaxmf.sparse.rules import Table
 
 EDGES = jaxmf.graphs.grid(2, 3)
-SOLVERS = {"bp": jaxmf.bp, "weiss": weiss, "max-product": lambda graph: jaxmf.bp(graph, maximize=True)}
-each_solver = pytest.mark.parametrize("solver", SOLVERS.values(), ids=list(SOLVERS))
+max_product = pytest.param(lambda graph: jaxmf.bp(graph, maximize=True), marks=pytest.mark.slow)
+each_solver = pytest.mark.parametrize("solver", [jaxmf.bp, weiss, max_product])
 seeds = st.integers(0, 2**32)
 
 

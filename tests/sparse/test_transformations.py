@@ -81,6 +81,7 @@ def check(model, solver, order, **options):
     assert_slopes(f, np.random.default_rng(0).normal(0, 0.3, (2, len(start))), order)
 
 
+@pytest.mark.slow
 def test_a_coupling_that_a_batch_shares():
     fields = np.random.default_rng(0).normal(size=(2, 6, 3))
 

@@ -21,6 +21,7 @@ def test_closed_forms():
         theory.ldpc_threshold(6, 3)
 
 
+@pytest.mark.slow
 def test_bits_of_degree_two_bound_the_threshold():
     found = theory.ldpc_threshold(2, 4, "bsc", size=200, max_steps=40)
     assert 0.02 < found <= (1 - (8 / 9) ** 0.5) / 2

@@ -97,8 +97,8 @@ def decode_frames(
         def renewed(old: Array, new: Any) -> Array:
             return old.at[..., ends].set(new) if on_cpu() else jnp.where(due, new, old)
 
-        parts = map(renewed, pool[:4], (loaded(following), following, 0, False))
-        return _Pool(*parts, pool.served + due.sum(dtype=jnp.int32), results)
+        given, place, steps, left = map(renewed, pool[:4], (loaded(following), following, 0, False))
+        return _Pool(given, place, steps, left, pool.served + due.sum(dtype=jnp.int32), results)
 
     def advance(carry: tuple[_Pool, Any]) -> tuple[_Pool, Any]:
         pool, state = carry

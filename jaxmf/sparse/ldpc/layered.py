@@ -164,7 +164,8 @@ class Layered(Decoder):
             (self.scale * part.astype(jnp.float32) + self.narrow / 2).astype(q.dtype)
             for part in (rest, least)
         ]
-        return jnp.where(sizes == least, *barrier(scaled))
+        second, first = barrier(scaled)
+        return jnp.where(sizes == least, second, first)
 
     def _combine(self, a: Array, b: Array) -> Array:
         def f(x: Array) -> Array:
