@@ -70,7 +70,7 @@ def test_only_their_own_rooms_ask_for_the_family_of_a_prior_or_a_channel():
 
     def asks(node):
         if isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("isinstance", "issubclass"):
-            return node.args[1]
+            return node.args[-1]
         return node if isinstance(node, ast.Compare) and "type(" in ast.unparse(node.left) else None
 
     found = [
