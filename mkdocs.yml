@@ -25,12 +25,18 @@ plugins:
 nav:
   - index.md
   - tutorial.md
+  - planted.md
   - sweeps.md
   - recovery.md
+  - regression.md
+  - minimizers.md
   - models.md
+  - vectors.md
   - gradients.md
   - theory.md
+  - published.md
   - graphs.md
+  - inference.md
   - spin-glasses.md
   - ldpc.md
   - glassy.md

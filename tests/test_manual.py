@@ -13,6 +13,16 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = sorted(path for path in (ROOT / "examples").glob("*.py") if not path.name.startswith("_"))
 
 
+# These reproduce published figures, and compile for most of a minute.
+SLOW = {"published"}
+
+
+def cases(paths):
+    return [
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in SLOW)) for path in paths
+    ]
+
+
 def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
@@ -26,7 +36,7 @@ def commands(block):
     return [words[1:] for words in lines]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", cases(page for page in PAGES if blocks(page)))
 def test_code_blocks_run(page, tmp_path, monkeypatch, cli):
     """A page's Python runs in one namespace, and its `jaxmf` commands in the same folder."""
     monkeypatch.chdir(tmp_path)
@@ -41,7 +51,7 @@ def test_code_blocks_run(page, tmp_path, monkeypatch, cli):
                 assert done.returncode in (0, 10), (words, done.stderr)
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.stem)
+@pytest.mark.parametrize("example", cases(EXAMPLES))
 def test_example_draws_a_picture(example, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(example.parent)
     runpy.run_path(str(example))["main"](tmp_path / "picture.png", small=True)

@@ -222,7 +222,10 @@ class _UsersModel(PlantedProblem):
     checked_by_rerun = True
 
     def __init__(self, function: Callable[..., Model]) -> None:
-        self.model, self.name = function, getattr(function, "__name__", type(function).__name__)
+        self.model, self.name = (
+            function,
+            getattr(function, "__name__", type(function).__name__).replace("<lambda>", "model"),
+        )
         self.parameters = {"alpha": ALPHA, **SHARED}
 
     def configured(
