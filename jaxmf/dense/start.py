@@ -1,8 +1,8 @@
 """Where AMP and VAMP start."""
 
-import dataclasses
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
@@ -11,7 +11,8 @@ from jaxtyping import Array, ArrayLike
 from jaxmf.channels import Channel
 from jaxmf.dense.vector import first_rows
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float, average, in_every_lane, inner
+from jaxmf.numerics.arrays import as_float, average, in_every_lane, inner, matmul
+from jaxmf.numerics.conjugate_gradients import conjugate_gradients
 from jaxmf.numerics.lanczos import Lanczos
 from jaxmf.operators import Operator
 from jaxmf.priors import Prior
@@ -52,9 +53,13 @@ class SpectralSearch(Iteration[Lanczos]):
     def init(self) -> Lanczos:
         return Lanczos.start(self.F.shape[1], self.blind[0].dtype, LANCZOS_STEPS)
 
+    def apply(self, x: Array) -> Array:
+        """Fᴴ diag(T(y)) F x."""
+        image = self.F.rmv(self.channel.spectral_weights(self.y, self._omega) * self.F.mv(x))
+        return image if jnp.iscomplexobj(x) else image.real
+
     def step(self, state: Lanczos) -> Lanczos:
-        image = self.F.rmv(self.channel.spectral_weights(self.y, self._omega) * self.F.mv(state.current))
-        return state.after(image if jnp.iscomplexobj(state.current) else image.real)
+        return state.after(self.apply(state.current))
 
     def residual(self, old: Lanczos, new: Lanczos) -> Array:
         return (new.k < LANCZOS_STEPS).astype(new.alpha.dtype)
@@ -67,9 +72,43 @@ class SpectralSearch(Iteration[Lanczos]):
         """The mean and variance to start from."""
         (mean, var), needed = self.blind, self.is_needed()
         overlap = jnp.where(needed, SPECTRAL_OVERLAP, 0).astype(var.dtype)
-        return mean + jnp.sqrt(overlap * var.sum()) * jnp.where(needed, state.top()[1], 0), (
-            1 - overlap
-        ) * var
+        vector = jnp.where(needed, state.top()[1], 0)
+        # Left to rounding, the sign or phase would jump with the least change in the data.
+        phase = jnp.sign(matmul(jnp.conj(vector), self.init().current))
+        vector = _eigenvector(self, phase * vector)
+        return mean + jnp.sqrt(SPECTRAL_OVERLAP * var.sum()) * vector, (1 - overlap) * var
+
+
+@eqx.filter_custom_jvp
+def _eigenvector(search: SpectralSearch, u: Array) -> Array:
+    """u, with the derivative of the top eigenvector of A = `search.apply`: du = (λ − A)⁻¹ dA u, across u."""
+    return u
+
+
+@_eigenvector.def_jvp
+def _eigenvector_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    search, u = primals[0], _eigenvector(*primals)
+    found = inner(u, u) > 0
+    change = jax.tree.map(lambda leaf: jnp.where(found, leaf, 0), tangents[0])
+    image, push = eqx.filter_jvp(lambda search: search.apply(u), (search,), (change,))
+    if push is None:
+        return u, jnp.zeros_like(u)
+
+    def across(x: Array) -> Array:
+        return x - u * matmul(jnp.conj(u), x)
+
+    def solve(apply: Any, source: Array) -> Array:
+        return conjugate_gradients(apply, source, float(jnp.finfo(u.dtype).eps) ** 0.6, 10 * LANCZOS_STEPS)
+
+    def gap(x: Array) -> Array:
+        return inner(u, image) * x - across(search.apply(across(x)))
+
+    du = jax.lax.custom_linear_solve(gap, across(push), solve, solve)
+    if jnp.iscomplexobj(u):
+        # The phase is the one at which the overlap with the first Lanczos vector is real.
+        first = jnp.conj(search.init().current)
+        du -= 1j * u * matmul(first, du).imag / jnp.where(found, matmul(first, u).real, 1)
+    return u, du
 
 
 def blind_estimate(prior: Prior, n: int, real: DTypeLike) -> tuple[Array, Array]:
@@ -97,4 +136,4 @@ def first_estimate(F: Operator, y: Array, prior: Prior, channel: Channel, init: 
     # No step is taken if no lane needs it.
     steps = jnp.where(in_every_lane(jnp.logical_not(needed)), 0, LANCZOS_STEPS)
     found = advance(search, start(search), steps, 0.0).state
-    return dataclasses.replace(search, blind=blind).estimate(found)
+    return SpectralSearch(F, y, channel, blind).estimate(found)

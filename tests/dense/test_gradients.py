@@ -138,6 +138,17 @@ def by_conjugate_gradients(t, adjoint):
     return jaxmf.vamp(matrix, F @ X, prior, channels.Gaussian(0.01), max_steps=3, adjoint=adjoint).mean
 
 
+def from_the_spectrum(t, adjoint, prior=priors.Gaussian, turn=1):
+    matrix = F[:, :20] + t * turn * F[:, 20:40]
+    y = np.abs((F[:, :20] + 0.3 * turn * F[:, 20:40]) @ WEIGHTS[:20]) * (0.7 + t)
+    found = jaxmf.amp(matrix, y, prior(var=0.7 + t), channels.Abs(0.01), max_steps=4, adjoint=adjoint)
+    return jnp.tile(found.mean.real, 5)
+
+
+def from_a_complex_spectrum(t, adjoint):
+    return from_the_spectrum(t, adjoint, lambda var: priors.ComplexGaussBernoulli(0.9, var=var), 1j)
+
+
 def recording(t, adjoint):
     model = priors.GaussBernoulli(t), channels.Gaussian(0.01)
     return jaxmf.amp(F, F @ X, *model, learn=True, max_steps=4, record=lambda state: t * state.mean).history[
@@ -148,7 +159,13 @@ def recording(t, adjoint):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "adjoint"),
-    [(closing_over, "implicit"), (by_conjugate_gradients, "unrolled"), (recording, "unrolled")],
+    [
+        (closing_over, "implicit"),
+        (by_conjugate_gradients, "unrolled"),
+        (recording, "unrolled"),
+        (from_the_spectrum, "implicit"),
+        (from_a_complex_spectrum, "unrolled"),
+    ],
 )
 def test_gradients_reach_closures_and_pass_through_few_steps(function, adjoint, x64):
     both = jax.jit(jax.value_and_grad(lambda t: function(t, adjoint) @ WEIGHTS))
