@@ -62,7 +62,16 @@ class Iteration(eqx.Module, Generic[State]):
 
 
 class Run(NamedTuple):
-    """An iteration in progress. Its status is `MAX_STEPS` until something else stops it."""
+    """An iteration in progress. Its status is `MAX_STEPS` until something else stops it.
+
+    Attributes:
+        state: The iteration's messages.
+        status: A `Status`, as an integer array.
+        steps: The number of steps taken.
+        residual: The size of the last undamped step.
+        best: The residual when it last fell by a tenth.
+        best_step: The step at which it did.
+    """
 
     state: Any
     status: Array
@@ -81,7 +90,16 @@ class Run(NamedTuple):
 
 
 def blend(old: State, new: State, damping: ArrayLike) -> State:
-    """damping · old + (1 − damping) · new, on the floating leaves."""
+    """damping · old + (1 − damping) · new, on the floating leaves.
+
+    Args:
+        old: The state before a step.
+        new: The state after it, whose other leaves are kept.
+        damping: The weight of the old one.
+
+    Returns:
+        The damped state.
+    """
 
     def mix(a: Array, b: Array) -> Array:
         return (damping * a + (1 - damping) * b).astype(b.dtype) if eqx.is_inexact_array(b) else b
@@ -90,7 +108,15 @@ def blend(old: State, new: State, damping: ArrayLike) -> State:
 
 
 def start(iteration: Iteration[State], state: State | None = None) -> Run:
-    """A run that has taken no step, from `state` or else from the iteration's own start."""
+    """Begin a run.
+
+    Args:
+        iteration: The algorithm and its data.
+        state: A warm start, in place of the iteration's own.
+
+    Returns:
+        A run that has taken no step.
+    """
     state = iteration.init() if state is None else state
     far = jnp.full((), jnp.inf, jax.eval_shape(lambda: iteration.residual(state, state)).dtype)
     return Run(state, jnp.int32(Status.MAX_STEPS), jnp.int32(0), far, far, jnp.int32(0))
@@ -130,7 +156,18 @@ def steps_per_check() -> int:
 def advance(
     iteration: Iteration[State], run: Run, max_steps: ArrayLike, tol: ArrayLike, block: int | None = None
 ) -> Run:
-    """Continue until the run stops or has taken `max_steps` in all. Not differentiable: see `solve`."""
+    """Continue a run until it stops. Not differentiable: see `solve`.
+
+    Args:
+        iteration: The algorithm and its data.
+        run: The run so far.
+        max_steps: The most steps, counting those already taken.
+        tol: Stop once the residual of an undamped step is at most this.
+        block: The steps between two looks at the loop's condition; by default, what suits the device.
+
+    Returns:
+        The run where it stopped.
+    """
     block = block or steps_per_check()
 
     def step(run: Run) -> Run:
