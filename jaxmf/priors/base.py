@@ -9,7 +9,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Inexact, PRNGKeyArray
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import abs2, average, cast
+from jaxmf.numerics.arrays import abs2, average, cast, inner
 from jaxmf.numerics.constraints import Parametrized
 from jaxmf.numerics.derivatives import derivatives, steadily
 from jaxmf.numerics.moments import Moments
@@ -59,7 +59,7 @@ class Prior(Parametrized):
 
     def log_z(self, a: Float[Array, "*#n"], b: Inexact[Array, "*n"]) -> Float[Array, "*n"]:
         """log ∫ p(x) exp(b x − a x² / 2) dx, entry by entry."""
-        if type(self).tilt is Prior.tilt:
+        if self._inherits("tilt"):
             raise InputError(f"{type(self).__name__} must define log_z or tilt")
         return self.tilt(a, b).log_z
 
@@ -116,7 +116,7 @@ class Prior(Parametrized):
 
     def resolution(self, dtype: DTypeLike) -> float:
         """The least noise, as a share of r², at which `log_density` keeps its digits."""
-        return digits_kept(dtype) if type(self).log_density is Prior.log_density else 0.0
+        return digits_kept(dtype) if self._inherits("log_density") else 0.0
 
     def chart(self, dtype: DTypeLike) -> Chart:
         """Where the mass lies, and the atoms and edges."""
@@ -124,8 +124,8 @@ class Prior(Parametrized):
 
     def charted(self, dtype: DTypeLike) -> "Prior":
         """The prior with its `chart` at hand, if its theory needs one."""
-        own = (getattr(type(self), name) is getattr(Prior, name) for name in _THEORY)
-        return _Charted(self, self.chart(dtype)) if all(own) else self
+        needs_one = self._inherits("chart", "panel_ends", "nodes", "posteriors", "mmse", "overlap", "information")
+        return _Charted(self, self.chart(dtype)) if needs_one else self
 
     def panel_ends(self, noise: Float[Array, ""]) -> Float[Array, " ends"]:
         """Points between which P(r) and the posterior are smooth."""
@@ -149,21 +149,29 @@ class Prior(Parametrized):
 
     def mmse(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         """The least mean squared error in estimating x from r."""
-        seen = self.posteriors(noise)
-        return jnp.sum(seen.weights * seen.var)
+        return self._integrals(noise)[0]
 
     def overlap(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         """E|E[x | r]|², which is E|x|² − `mmse` but keeps its digits when small."""
-        seen = self.posteriors(noise)
-        return jnp.sum(seen.weights * abs2(seen.mean))
+        return self._integrals(noise)[1]
 
     def information(self, noise: Float[Array, ""]) -> Float[Array, ""]:
         """The mutual information of x and r, in nats per real component."""
+        return self._integrals(noise)[2]
+
+    def summary(self, noise: Float[Array, ""]) -> tuple[Array, Array, Array]:
+        """`mmse`, `overlap` and `information`, from one quadrature unless they have their own formulas."""
+        if self._inherits("mmse", "overlap", "information"):
+            return self._integrals(noise)
+        return self.mmse(noise), self.overlap(noise), self.information(noise)
+
+    def _integrals(self, noise: Float[Array, ""]) -> tuple[Array, Array, Array]:
         seen, parts = self.posteriors(noise), 2 if self.is_complex else 1
-        return (
-            -jnp.sum(seen.weights * seen.log_density) / parts
-            - jnp.log(2 / parts * jnp.pi * jnp.e * noise) / 2
-        )
+        mmse, overlap, log_p = (inner(seen.weights, x) for x in (seen.var, abs2(seen.mean), seen.log_density))
+        return mmse, overlap, -log_p / parts - jnp.log(2 / parts * jnp.pi * jnp.e * noise) / 2
+
+    def _inherits(self, *methods: str) -> bool:
+        return all(getattr(type(self), name) is getattr(Prior, name) for name in methods)
 
 
 @eqx.filter_jit
@@ -181,15 +189,16 @@ def _posteriors(prior: Prior, noise: Array, kinks: Array | None) -> Posteriors:
         blur, reach = resolved(kinks), 9 * jnp.sqrt(noise)
         offset = jnp.nan_to_num(kinks - prior.tilt(1 / blur, kinks / blur).mean)
         kinks += jnp.clip(offset, -reach, reach) * (jnp.sqrt(blur / noise) - 1)
-    r, sizes = prior.nodes(noise, kinks)
-    log_density = prior.log_density(r, resolved(r))
+    # Without the barriers, XLA computes each of these again for everything that reads it.
+    r, sizes = jax.lax.optimization_barrier(prior.nodes(noise, kinks))
+    log_density = jax.lax.optimization_barrier(prior.log_density(r, resolved(r)))
     weights = sizes * jnp.exp(jnp.where(jnp.isnan(log_density), -jnp.inf, log_density))
-    if type(prior).panel_ends is Prior.panel_ends:
+    if prior._inherits("panel_ends"):
         # A search may have missed something; and far from all mass, log Z may be no number.
         r, log_density = (jnp.where(weights > 0, x, x[jnp.argmax(weights)]) for x in (r, log_density))
         weights *= whole(weights.sum())
     blur = resolved(r)
-    _, mean, var = prior.tilt(1 / blur, r / blur)
+    mean, var = jax.lax.optimization_barrier(prior.tilt(1 / blur, r / blur)[1:])
     if resolution:
         # The continuous part keeps the share `free` of the noise, and the doubt between parts fades faster.
         shrink, free = jnp.sqrt(noise / blur), jnp.minimum(var / blur, 1) ** 2
@@ -197,9 +206,6 @@ def _posteriors(prior: Prior, noise: Array, kinks: Array | None) -> Posteriors:
         r, var = mean + (r - mean) * shrink, noise * free * (1 - shrink) + var * shrink**3
         log_density -= (1 - free) * jnp.log(shrink) * (2 if prior.is_complex else 1)
     return Posteriors(r, weights / weights.sum(), mean, var, log_density)
-
-
-_THEORY = ("chart", "panel_ends", "nodes", "posteriors", "mmse", "overlap", "information")
 
 
 class _Charted(Prior):

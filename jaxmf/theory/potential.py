@@ -39,12 +39,13 @@ class FixedPoints(NamedTuple):
 
 def fixed_point(model: Model, noise: Scalar) -> FixedPoints:
     """The fixed point at which AMP sees x through Gaussian noise of this variance."""
-    mse, overlap = model.mmse(noise), model.explained(noise)
+    mse, overlap, information = model.average(lambda prior: prior.summary(noise))
+    overlap = model.power - mse if model.channel.is_additive else overlap
     fisher, entropy = model.output(
         overlap, mse + jnp.minimum(model.floor, jnp.finfo(model.dtype).eps * noise)
     )
     return FixedPoints(
-        1 / (noise * fisher), mse, overlap, mse / (2 * noise) - model.information(noise), entropy
+        1 / (noise * fisher), mse, overlap, mse / (2 * noise) - information, entropy
     )
 
 

@@ -72,10 +72,10 @@ def _input_rows(make: Callable[[], Prior]) -> Any:
     source = Source(make())
 
     def row(noise: Scalar) -> tuple[Array, ...]:
-        return noise, source.mmse(noise), source.overlap(noise), source.information(noise)
+        return noise, *source.average(lambda prior: prior.summary(noise))
 
     return jax.lax.map(
-        row, jnp.maximum(source.var, _LEAST_SHARE * (1 + source.power)) * np.exp(_INTEGRATED), batch_size=8
+        row, jnp.maximum(source.var, _LEAST_SHARE * (1 + source.power)) * np.exp(_INTEGRATED)
     ), source.power
 
 
