@@ -124,15 +124,14 @@ def _nodes(log_p: Callable[[Array], Array], dtype: Any, has_peaks: bool) -> tupl
     t = jnp.asarray(_SCAN, dtype)
     logs, spacing = log_p(t), float(_SCAN[1] - _SCAN[0])
 
-    def strongest(heights: Array, places: Array, count: int) -> Array:
+    def strongest(heights: Array, places: Array, count: int, beats: Any = jnp.greater) -> Array:
         around = jnp.pad(heights, 1, constant_values=-jnp.inf)
-        ranks = jnp.where(
-            (heights > around[:-2]) & (heights >= around[2:]), heights - places**2 / 2, -jnp.inf
-        )
-        return places[jax.lax.top_k(ranks, count)[1]]
+        is_top = beats(heights, around[:-2]) & (heights >= around[2:])
+        return places[jax.lax.top_k(jnp.where(is_top, heights - places**2 / 2, -jnp.inf), count)[1]]
 
     jumps = jnp.maximum(logs[1:], logs[:-1]) + jnp.log(-jnp.expm1(-jnp.abs(jnp.diff(logs))))
-    steps = strongest(jumps, t[1:] - spacing / 2, 2 if has_peaks else 3)
+    # The two edges of a narrow bin are equal jumps side by side.
+    steps = strongest(jumps, t[1:] - spacing / 2, 2 if has_peaks else 3, jnp.greater_equal)
     places = jnp.concatenate([steps, strongest(logs, t, 2)]) if has_peaks else steps
     is_step = np.arange(len(places)) < len(steps)
 

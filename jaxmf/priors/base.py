@@ -124,7 +124,9 @@ class Prior(Parametrized):
 
     def charted(self, dtype: DTypeLike) -> "Prior":
         """The prior with its `chart` at hand, if its theory needs one."""
-        needs_one = self._inherits("chart", "panel_ends", "nodes", "posteriors", "mmse", "overlap", "information")
+        needs_one = self._inherits(
+            "chart", "panel_ends", "nodes", "posteriors", "mmse", "overlap", "information"
+        )
         return _Charted(self, self.chart(dtype)) if needs_one else self
 
     def panel_ends(self, noise: Float[Array, ""]) -> Float[Array, " ends"]:

@@ -56,12 +56,24 @@ class Clusters(eqx.Module):
         """Independent rows."""
         return self.corners(dtype)[jax.random.randint(key, (n,), 0, self.count, jnp.int32)]
 
-    def overlap(self, snr: Float[Array, ""]) -> Float[Array, ""]:
-        """E[x · mean] per coordinate, given √snr x + N(0, 1).
+    def moments(self, dtype: DTypeLike = float) -> Moments:
+        """The mean and variance of a coordinate."""
+        return Moments(jnp.zeros((), dtype), jnp.zeros((), dtype), jnp.ones((), dtype))
+
+    def charted(self, dtype: DTypeLike) -> "Clusters":
+        """Itself: its theory needs no search."""
+        return self
+
+    def mmse(self, noise: Float[Array, ""]) -> Float[Array, ""]:
+        """The least mean squared error per coordinate, given x + N(0, noise)."""
+        return jnp.maximum(1 - self.overlap(noise), 0)
+
+    def overlap(self, noise: Float[Array, ""]) -> Float[Array, ""]:
+        """E[x · mean] per coordinate, given x + N(0, noise).
 
         A softmax is the chance of being largest under Gumbel noise, so the labels' integrals separate.
         """
-        z, weights = standard_normal(snr.dtype)
+        snr, (z, weights) = 1 / noise, standard_normal(noise.dtype)
         lead = jnp.minimum(snr * self.count, 200)
         reach = 5 * jnp.sqrt(lead)
         level = jnp.linspace(-reach - 4, lead + reach + 18, 512)

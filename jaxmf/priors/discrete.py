@@ -1,20 +1,28 @@
 """Priors on a finite alphabet."""
 
+from collections.abc import Callable
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.nn import sigmoid
-from jaxtyping import Array, ArrayLike, Float
+from jax.typing import DTypeLike
+from jaxtyping import Array, ArrayLike, Float, Inexact, PRNGKeyArray
 
 from jaxmf.errors import InputError
-from jaxmf.numerics.arrays import as_float
+from jaxmf.numerics.arrays import abs2, as_float
 from jaxmf.numerics.constraints import FIXED, SIMPLEX, UNIT, parameter
 from jaxmf.numerics.logs import safe_log
-from jaxmf.numerics.moments import Moments
+from jaxmf.numerics.moments import Moments, mix
 from jaxmf.numerics.quadrature import spread
+from jaxmf.priors.base import Posteriors
 from jaxmf.priors.mixture import GaussianParts
 
 # Halfway between two letters the posterior switches, over a distance of noise / gap.
 _SWITCH = np.array([-30.0, -16, -7, -2.5, 0, 2.5, 7, 16, 30])
+# The trapezoid rule for a circular Gaussian of variance 1, on a triangular lattice.
+_PLANE = 0.2 * (np.arange(-30, 31) + np.exp(1j * np.pi / 3) * np.arange(-30, 31)[:, None]).ravel()
+_PLANE = _PLANE[np.abs(_PLANE) < 5]
 
 
 class _Alphabet(GaussianParts):
@@ -35,29 +43,73 @@ class _Alphabet(GaussianParts):
 
     def _resolved(self, noise: Array) -> Array:
         """Less noise than this changes no posterior, and rounding would merge the nodes around a letter."""
-        letters = jnp.sort(self.components()[1])
-        least = jnp.maximum(
-            jnp.diff(letters).min() ** 2 / 2000, jnp.finfo(noise.dtype).eps * jnp.max(letters**2)
+        letters = self.components()[1]
+        gap = jnp.min(
+            abs2(letters - letters[:, None]), initial=jnp.inf, where=~np.eye(len(letters), dtype=bool)
         )
+        least = jnp.maximum(gap / 2000, jnp.finfo(noise.dtype).eps * jnp.max(abs2(letters)))
         return jnp.maximum(noise, least)
 
 
 class Discrete(_Alphabet):
-    """x is one of `values`, with probabilities `weights`, which are equal unless given."""
+    """x is one of `values`, with probabilities `weights`, which are equal unless given.
 
-    values: Float[Array, "*#n k"] = parameter(FIXED, rank=1)
+    Complex values, such as those of QAM, make a complex prior.
+    """
+
+    values: Inexact[Array, "*#n k"] = parameter(FIXED, rank=1)
     weights: Float[Array, "*#n k"] = parameter(SIMPLEX, rank=1)
 
     def __init__(self, values: ArrayLike, weights: ArrayLike | None = None) -> None:
         self.values = as_float(values)
-        if self.values.ndim == 0 or (k := self.values.shape[-1]) < 2 or jnp.iscomplexobj(self.values):
-            raise InputError("values must list at least two real numbers")
+        if self.values.ndim == 0 or (k := self.values.shape[-1]) < 2:
+            raise InputError("values must list at least two numbers")
         self.weights = as_float(np.full(k, 1 / k) if weights is None else weights)
         if self.weights.shape[-1:] != (k,):
             raise InputError(f"weights has shape {self.weights.shape}, but there are {k} values")
 
     def components(self) -> tuple[Array, Array, Array]:
-        return self.weights, self.values, jnp.zeros(1, self.values.dtype)
+        return self.weights, self.values, jnp.zeros(1, self.weights.dtype)
+
+    @property
+    def is_complex(self) -> bool:  # type: ignore[override]
+        return jnp.iscomplexobj(self.values)
+
+    def tilt(self, a: Float[Array, "*#n"], b: Inexact[Array, "*n"]) -> Moments:
+        if not self.is_complex:
+            return super().tilt(a, b)
+        return self._weighed(lambda x: 2 * (jnp.conj(b) * x).real - a * abs2(x), jnp.ndim(a * b))
+
+    def log_density(self, r: Inexact[Array, "*n"], noise: Float[Array, ""]) -> Float[Array, "*n"]:
+        if not self.is_complex:
+            return super().log_density(r, noise)
+        return self._weighed(lambda x: -abs2(r - x) / noise, r.ndim).log_z - jnp.log(jnp.pi * noise)
+
+    def _weighed(self, log_factor: Callable[[Array], Array], ndim: int) -> Moments:
+        weights, letters, _ = self._components_first(ndim)
+        logs = safe_log(weights.real) + log_factor(letters)
+        return mix(Moments(logs, jnp.broadcast_to(letters, logs.shape), jnp.zeros_like(logs)))
+
+    def sample(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
+        if not self.is_complex:
+            return super().sample(key, shape, dtype)
+        # The same key picks the same letters for both parts.
+        parts = (Discrete(part, self.weights) for part in (self.values.real, self.values.imag))
+        return jax.lax.complex(
+            *(part.sample(key, shape, jnp.finfo(jnp.result_type(dtype)).dtype) for part in parts)
+        )
+
+    def kinks(self, a: Float[Array, ""], scatter: Float[Array, ""]) -> Float[Array, " ends"]:
+        return jnp.zeros(0, a.dtype) if self.is_complex else super().kinks(a, scatter)
+
+    def posteriors(self, noise: Float[Array, ""], kinks: Array | None = None) -> Posteriors:
+        if not self.is_complex:
+            return super().posteriors(noise, kinks)
+        r = (self.values[:, None] + jnp.sqrt(noise) * _PLANE.astype(self.values.dtype)).ravel()
+        weights = (self.weights[:, None] * np.exp(-abs2(_PLANE)).astype(noise.dtype)).ravel()
+        return Posteriors(
+            r, weights / weights.sum(), *self.tilt(1 / noise, r / noise)[1:], self.log_density(r, noise)
+        )
 
 
 class Binary(_Alphabet):

@@ -1,4 +1,8 @@
-"""State evolution of low-rank AMP, and the phase transitions of the symmetric problem."""
+"""State evolution of low-rank AMP, and the phase transitions of the symmetric problem.
+
+A factor sees itself, or the other one, through Gaussian noise of variance Δ / q, where q is that one's overlap
+(Lesieur, Krzakala and Zdeborová 2017).
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +14,6 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxmf.dense.low_rank import RowPrior, mean_and_power
 from jaxmf.numerics.arrays import as_float, cast, relative_change
 from jaxmf.numerics.constraints import POSITIVE
-from jaxmf.priors.clusters import Clusters
 from jaxmf.solve import Iteration, Solution, solve
 
 # An uninformed start is this share of a perfect overlap, since zero itself may be an unstable fixed point.
@@ -18,7 +21,15 @@ FIRST_OVERLAP = 1e-6
 
 
 class LowRankEvolution(Solution):
-    """The overlap E[x · estimate] and the MSE of an entry of U, and the same for V."""
+    """The fixed point of low-rank AMP's state evolution.
+
+    Attributes:
+        overlap: E[x · estimate] for an entry of U.
+        mse: The mean squared error of such an entry.
+        column_overlap: The overlap of V.
+        column_mse: The error of V.
+        history: If asked for, the overlap after each step.
+    """
 
     overlap: Float[Array, ""]
     mse: Float[Array, ""]
@@ -43,10 +54,8 @@ class LowRankThresholds(NamedTuple):
 
 def _scalar_channel(prior: RowPrior, snr: Array) -> tuple[Array, Array]:
     """The overlap and the MSE given √snr x + N(0, 1), each as a sum of positive terms."""
-    snr = jnp.maximum(snr, 1e-20)
-    if isinstance(prior, Clusters):
-        return (overlap := prior.overlap(snr)), jnp.maximum(1 - overlap, 0)
-    return prior.overlap(1 / snr), prior.mmse(1 / snr)
+    noise = 1 / jnp.maximum(snr, 1e-18)
+    return prior.overlap(noise), prior.mmse(noise)
 
 
 class _Evolution(Iteration[Array]):
@@ -96,6 +105,9 @@ def low_rank_evolution(
         max_steps: The most steps to take.
         tol: Stop once a step changes the overlap by at most this fraction.
         history: Whether to keep the overlap after each of `max_steps` steps.
+
+    Returns:
+        The overlaps and errors at the fixed point.
     """
     POSITIVE.check("var", var)
     POSITIVE.check("alpha", alpha)
@@ -116,7 +128,8 @@ def _evolve(
 ) -> LowRankEvolution:
     mean, power = mean_and_power(priors[0], var.dtype)
     first = mean**2 + FIRST_OVERLAP * power if first is None else first
-    evolution = cast(_Evolution(priors, var, alpha, first), var.dtype)
+    charted = tuple(prior.charted(var.dtype) for prior in cast(priors, var.dtype))
+    evolution = cast(_Evolution(charted, var, alpha, first), var.dtype)
     run, past = solve(evolution, max_steps=max_steps, tol=tol, record=(lambda q: q) if history else None)
     return LowRankEvolution(run.status, run.steps, run.residual, *evolution.channels(run.state), past)
 
@@ -126,9 +139,15 @@ def low_rank_thresholds(prior: RowPrior) -> LowRankThresholds:
     """The transitions of Y = X Xᵀ / √n + noise.
 
     The free entropy at snr s = q / Δ is ½ ∫₀ˢ overlap − Δ s² / 4, positive if Δ < 2 ∫₀ˢ overlap / s².
+
+    Args:
+        prior: The distribution of each entry of X, or `Clusters`.
+
+    Returns:
+        Three variances of the noise.
     """
     mean, power = mean_and_power(prior, float)
-    step = 1 / 32
+    step, prior = 1 / 32, prior.charted(power.dtype)
     snr = jnp.exp(jnp.arange(-9, 7, step, dtype=power.dtype)) / power
     area = snr * jax.lax.map(lambda snr: _scalar_channel(prior, snr)[0], snr, batch_size=32)
     # Each panel is integrated as a power law, which is exact where the overlap is linear.

@@ -1,4 +1,7 @@
-"""The replica-symmetric free entropy, and the curve of its stationary points."""
+"""The replica-symmetric free entropy, and the curve of its stationary points.
+
+It is exact for the true model (Barbier, Krzakala, Macris, Miolane and Zdeborová 2019).
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -44,9 +47,7 @@ def fixed_point(model: Model, noise: Scalar) -> FixedPoints:
     fisher, entropy = model.output(
         overlap, mse + jnp.minimum(model.floor, jnp.finfo(model.dtype).eps * noise)
     )
-    return FixedPoints(
-        1 / (noise * fisher), mse, overlap, mse / (2 * noise) - information, entropy
-    )
+    return FixedPoints(1 / (noise * fisher), mse, overlap, mse / (2 * noise) - information, entropy)
 
 
 def _each(f: Callable[..., Any], *arrays: Array) -> Any:
@@ -56,7 +57,16 @@ def _each(f: Callable[..., Any], *arrays: Array) -> Any:
 
 
 def fixed_points(prior: Prior, channel: Channel, noise: ArrayLike) -> FixedPoints:
-    """Every fixed point of state evolution, as a curve over the effective `noise`, with no iteration."""
+    """Every fixed point of state evolution, as a curve over the effective `noise`, with no iteration.
+
+    Args:
+        prior: The distribution of the signal.
+        channel: The distribution of the measurements.
+        noise: Variances of the noise through which AMP sees x.
+
+    Returns:
+        A fixed point for each noise.
+    """
     POSITIVE.check("noise", noise := as_float(noise))
     return _fixed_points(prior, channel, noise)
 
@@ -71,7 +81,16 @@ def free_entropy(prior: Prior, channel: Channel, alpha: ArrayLike, mse: ArrayLik
     """Φ = a · mse / 2 − I(x; x + N(0, 1 / a)) − α H(y | ω), with a = α · fisher and v = `mse`.
 
     State evolution climbs to the nearest maximum in `mse`. The highest one is the Bayes-optimal error, and
-    its value is E log P(y) per real component of x. `alpha` and `mse` broadcast.
+    its value is E log P(y) per real component of x.
+
+    Args:
+        prior: The distribution of the signal.
+        channel: The distribution of the measurements.
+        alpha: The measurement rate M / N.
+        mse: The error; it broadcasts against `alpha`.
+
+    Returns:
+        Φ, or NaN where the error exceeds what the channel allows.
     For a `Vector` prior, each `mse` is the matrix E x xᵀ − overlap, or one number for a multiple of 1.
     """
     POSITIVE.check("alpha", alpha := as_float(alpha))

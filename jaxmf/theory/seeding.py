@@ -1,5 +1,7 @@
 """Designing a seeded matrix, by differentiating its state evolution.
 
+Seeding is from Krzakala, Mézard, Sausset, Sun and Zdeborová (2012).
+
 The profile is tridiagonal, with every rate and variance free. The optimizer starts at the plain matrix's
 threshold, where seeding is easy. It then follows the gradient of the number of steps that the wave needs, and
 spends each gain on a lower α, until α is the one asked for; further gains make the wave faster.
@@ -42,7 +44,11 @@ _ROUNDS = 240
 
 
 class Design(Profile):
-    """A designed profile. `steps` is how many AMP needs, by state evolution, on an unlucky instance."""
+    """A designed profile.
+
+    Attributes:
+        steps: How many steps AMP needs, by state evolution, on an unlucky instance.
+    """
 
     steps: Array = eqx.field(converter=jnp.asarray, kw_only=True)
 
@@ -191,6 +197,9 @@ def design_seeding(
         dtype: The precision that the solver will use, whose rounding acts as noise; JAX's own by default.
         max_steps: The most steps that AMP may need. More steps reach a lower rate.
         margin: A block of M rows must work with `margin` · √M fewer, which covers unlucky instances.
+
+    Returns:
+        The profile, with the steps that AMP needs on it.
 
     Raises:
         OutOfReach: If no design is found at `alpha`; it holds the lowest rate at which one is.

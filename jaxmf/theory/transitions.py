@@ -2,7 +2,8 @@
 
 Each effective noise s is a fixed point of state evolution at one rate α(s). A first-order transition is a
 stretch on which α(s) rises: its ends are the spinodal and algorithmic thresholds. All searches run over
-u = log(s / var), on two windows that close in on their targets.
+u = log(s / var), on two windows that close in on their targets. The thresholds are those of
+Krzakala, Mézard, Sausset, Sun and Zdeborová (2012).
 """
 
 from collections.abc import Callable
@@ -162,13 +163,28 @@ def thresholds(prior: Prior, channel: Channel) -> Thresholds:
     """The thresholds of Bayes-optimal inference, with their first derivatives.
 
     Of several transitions, this describes the one that AMP passes last.
+
+    Args:
+        prior: The distribution of the signal.
+        channel: The distribution of the measurements.
+
+    Returns:
+        Three rates, which are NaN if there is no first-order transition.
     """
     return _thresholds(Model(prior, channel))
 
 
 @eqx.filter_jit
 def weak_threshold(prior: Prior, channel: Channel) -> Scalar:
-    """The rate above which AMP beats a blind guess. It is zero unless the model is symmetric in ±x."""
+    """The rate above which AMP beats a blind guess (Mondelli and Montanari 2019).
+
+    Args:
+        prior: The distribution of the signal.
+        channel: The distribution of the measurements.
+
+    Returns:
+        The rate, which is zero unless the model is symmetric in ±x.
+    """
     model = Model(prior, channel)
     far = -jnp.log(jnp.finfo(model.dtype).eps) * 0.75
     near, limit = _curve(model, jnp.stack([far - 2, far])).alpha
@@ -177,7 +193,14 @@ def weak_threshold(prior: Prior, channel: Channel) -> Scalar:
 
 @eqx.filter_jit
 def critical_noise(prior: Prior) -> Scalar:
-    """The variance of Gaussian noise above which no first-order transition is left: max of s mmse′ − mmse."""
+    """The variance of Gaussian noise above which no first-order transition is left: max of s mmse′ − mmse.
+
+    Args:
+        prior: The distribution of the signal.
+
+    Returns:
+        The variance.
+    """
     model = Model(prior, Gaussian())
 
     def noise_of_turn(u: Array) -> Array:

@@ -59,6 +59,23 @@ CASES = {
     "logistic": (lambda: channels.Logistic(0.5), [-1, 1], summed(lambda y, z: log_expit(2 * y * z))),
     "abs": (channels.Abs, [0, 0.75], closed(lambda y, w, v: normal(y - w, v) + normal(y + w, v))),
     "quantized": (lambda: channels.Quantized(EDGES), range(5), closed(bin_mass)),
+    "door": (
+        lambda: channels.Door(0.75),
+        [-1, 1],
+        closed(
+            lambda y, w, v: mp.ncdf((y * abs(w) - y * 0.75) / v**0.5) + y * mp.ncdf(-(abs(w) + 0.75) / v**0.5)
+        ),
+    ),
+    "relu": (
+        lambda: channels.ReLU(0.25),
+        [-0.5, 1.0],
+        closed(
+            lambda y, w, v: (
+                mp.ncdf(-w / v**0.5) * normal(y, 0.25)
+                + normal(y - w, v + 0.25) * mp.ncdf((w / 4 + y * v) / (v * (v + 0.25) / 4) ** 0.5)
+            )
+        ),
+    ),
     "poisson": (
         lambda: channels.Poisson(2.0),
         [0, 3, 50],
@@ -67,7 +84,7 @@ CASES = {
 }
 every_channel = pytest.mark.parametrize("name", CASES)
 # These take seconds to compile.
-HEAVY = ("logistic", "quantized", "poisson", "probit")
+HEAVY = ("logistic", "quantized", "poisson", "probit", "door", "relu")
 slow_where_heavy = pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in HEAVY)) for name in CASES]
 )

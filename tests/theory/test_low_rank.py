@@ -25,7 +25,7 @@ def test_the_overlap_of_clusters_matches_sampling(snr):
     corners = np.asarray(clusters.corners())
     fields = snr * corners[0] + snr**0.5 * np.random.default_rng(0).standard_normal((50_000, 4))
     sampled = np.mean((softmax(fields @ corners.T, 1) @ corners) ** 2)
-    assert jax.jit(clusters.overlap)(np.float32(snr)) == pytest.approx(sampled, rel=0.02)
+    assert jax.jit(clusters.overlap)(np.float32(1 / snr)) == pytest.approx(sampled, rel=0.02)
 
 
 def test_only_a_sparse_spike_has_a_hard_phase():
