@@ -11,9 +11,9 @@ from jaxmf.channels.base import Channel, Score, by_component, each_part, real_pa
 from jaxmf.channels.gaussian import add_noise
 from jaxmf.numerics.checks import require
 from jaxmf.numerics.constraints import NONNEGATIVE, POSITIVE, parameter
-from jaxmf.numerics.moments import Moments, mix, stack
+from jaxmf.numerics.moments import Moments, mix
 from jaxmf.numerics.quadrature import BUMP, spread
-from jaxmf.numerics.truncated import interval, tail
+from jaxmf.numerics.truncated import tail
 
 
 def positive(omega: Array, var: Array) -> Score:
@@ -115,13 +115,13 @@ class Door(_Binary):
     width: Float[Array, "*#m"] = parameter(POSITIVE)
 
     def score(self, y: Float[Array, "*m"], omega: Float[Array, "*m"], v: Float[Array, "*#m"]) -> Score:
-        side, precision = jnp.where(omega < 0, -1, 1), jax.lax.rsqrt(v)
-        near, far = positive(side * omega - self.width, v), positive(-side * omega - self.width, v)
-        outside = mix(stack(Moments(*near), Moments(far.log_z, -far.g, far.dg)))
-        log_z, mean, lost = interval((side * omega - self.width) * precision, 2 * self.width * precision)
-        inside = log_z, -mean * precision, -lost / v
-        log_z, g, dg = (jnp.where(y > 0, a, b) for a, b in zip(outside, inside, strict=True))
-        return Score(log_z, side * g, dg)
+        # Z = P(z is on y's side of the nearer edge) + y P(z is beyond the farther one).
+        side = jnp.where(omega < 0, -1, 1)
+        near, far = positive(y * (side * omega - self.width), v), positive(-side * omega - self.width, v)
+        ratio = y * jnp.exp(jnp.minimum(far.log_z - near.log_z, 0))
+        share, gap = ratio / (1 + ratio), -far.g - y * near.g
+        dg = near.dg + share * (far.dg - near.dg) + (share * gap) * ((1 - share) * gap)
+        return Score(near.log_z + jnp.log1p(ratio), side * (y * near.g + share * gap), dg)
 
     def sample(self, key: PRNGKeyArray, z: Float[Array, "*m"]) -> Array:
         return jnp.where(jnp.abs(z) > self.width, 1, -1).astype(z.dtype)

@@ -5,6 +5,7 @@ the steps of p, and on its peaks if y is continuous. Then g = E t / √v and dg 
 posterior, which needs no derivative of p.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxmf.channels.base import Channel, Score
-from jaxmf.channels.support import LADDER
+from jaxmf.channels.support import LADDER, draw_by_table
 from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import as_float
 from jaxmf.numerics.checks import require
@@ -71,22 +72,25 @@ class Custom(Channel):
             raise InputError("a Custom channel takes real signals only")
         y, omega, v = jnp.broadcast_arrays(y, omega, v)
         rows = y.astype(omega.dtype).ravel(), omega.ravel(), v.astype(omega.dtype).ravel()
-        return Score(*(x.reshape(y.shape) for x in _each(_score, self, rows)))
+        return Score(*(x.reshape(y.shape) for x in _each(self, rows)))
 
     def sample(self, key: PRNGKeyArray, z: Float[Array, "*m"]) -> Array:
         if self.labels() is not None or self.adds_noise():
             return super().sample(key, z)
-        return _each(_quantile, self, (z.ravel(), jax.random.uniform(key, (z.size,), z.dtype))).reshape(
-            z.shape
-        )
+        return _draw(*jax.lax.stop_gradient((self, z)), key)
 
 
-@eqx.filter_jit
-def _each(f: Callable[..., Any], channel: Custom, rows: tuple[Array, ...]) -> Any:
-    """`f` of each entry, in equal batches that keep the nodes in cache."""
+@jax.jit
+def _draw(channel: Custom, z: Array, key: PRNGKeyArray) -> Array:
+    return draw_by_table(functools.partial(_quantile, channel), z, jax.random.uniform(key, z.shape, z.dtype))
+
+
+@jax.jit
+def _each(channel: Custom, rows: tuple[Array, ...]) -> Any:
+    """The score of each entry, in equal batches that keep the nodes in cache."""
     size = len(rows[0])
     padded = [jnp.pad(x, (0, -size % min(size, 256)), "edge") for x in rows]
-    found = jax.lax.map(lambda row: f(channel, *row), padded, batch_size=256)
+    found = jax.lax.map(lambda row: _score(channel, *row), padded, batch_size=256)
     return jax.tree.map(lambda x: x[:size], found)
 
 

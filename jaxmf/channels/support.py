@@ -1,12 +1,15 @@
 """What a channel's log Z reveals: which values y takes, how to average over them, and how to draw them."""
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.ndimage import map_coordinates
+from jax.scipy.special import ndtr, ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxmf.errors import InputError
@@ -24,6 +27,8 @@ _OMEGAS, _VARIANCES = np.array([-0.7, 0.1, 0.9]), np.array([0.2, 0.5, 0.1])
 # Distances from ω, in units of z, at which the tails of a continuous y are looked for.
 LADDER = np.outer([-1, 1], np.geomspace(0.01, 1e7, 40)).ravel()
 _PANELS = 30
+# A table of quantiles has this many cells in z, and levels within this many standard deviations.
+_CELLS, _LEVELS, _REACH, _AT_ONCE = 64, 257, 5.0, 32
 
 
 class Support(NamedTuple):
@@ -124,6 +129,7 @@ def continuous_outcomes(channel: "Channel", omega: Float[Array, ""], v: Array) -
 
 def draw(channel: "Channel", key: PRNGKeyArray, z: Float[Array, "*m"]) -> Array:
     """Measurements of z, from log Z at a vanishing v; NaN where their chances do not add up to 1."""
+    given, (channel, z) = z, jax.lax.stop_gradient((channel, z))
     uniform, info = jax.random.uniform(key, z.shape, z.dtype), jnp.finfo(z.dtype)
     if (labels := channel.labels()) is not None:
         y, at = jnp.broadcast_arrays(labels.astype(z.dtype).reshape(-1, *[1] * z.ndim), z)
@@ -139,6 +145,31 @@ def draw(channel: "Channel", key: PRNGKeyArray, z: Float[Array, "*m"]) -> Array:
         return jnp.where(jnp.abs(total - 1) < 0.05, jnp.where(uniform * total < atom, 0, rest), jnp.nan)
 
     if channel.adds_noise():
-        return z + quantiles(jnp.zeros((), z.dtype), uniform)
-    pairs = z.ravel(), uniform.ravel()
-    return jax.lax.map(lambda pair: quantiles(*pair), pairs, batch_size=256).reshape(z.shape)
+        return given + quantiles(jnp.zeros((), z.dtype), uniform)
+    return draw_by_table(quantiles, z, uniform)
+
+
+def draw_by_table(quantiles: Callable[[Array, Array], Array], z: Array, uniform: Array) -> Array:
+    """`quantiles(z, uniform)` for each entry, interpolated in z wherever a check finds that to be as good.
+
+    `quantiles` takes one z and a vector of levels.
+    """
+    shape, z, uniform = z.shape, z.ravel(), uniform.ravel()
+    low, step = z.min(), (z.max() - z.min()) / (2 * _CELLS)
+    levels = ndtr(jnp.linspace(-_REACH, _REACH, _LEVELS, dtype=z.dtype))
+    rows = jax.vmap(quantiles, (0, None))(low + step * jnp.arange(2 * _CELLS + 1, dtype=z.dtype), levels)
+    # A cell passes if the row in its middle is the average of those at its ends, at the usual levels.
+    left, middle, right = (rows[k:][: 2 * _CELLS : 2, _LEVELS // 4 : -_LEVELS // 4] for k in range(3))
+    allowed = 0.01 * (middle[:, -1] - middle[:, 0]) + 30 * jnp.finfo(z.dtype).eps * jnp.abs(middle).max(1)
+    passes = jnp.abs(left + right - 2 * middle).max(1) <= 2 * allowed
+
+    place, score = (z - low) / jnp.maximum(step, 1e-30), jnp.clip(ndtri(uniform), -_REACH, _REACH)
+    y = map_coordinates(rows, [place, (score / _REACH + 1) * (_LEVELS - 1) / 2], 1, mode="nearest")
+    is_due = ~passes[jnp.minimum(place // 2, _CELLS - 1).astype(int)]
+    due = jnp.nonzero(is_due, size=len(z) + _AT_ONCE, fill_value=len(z))[0]
+
+    def redo(batch: Array, y: Array) -> Array:
+        index = jax.lax.dynamic_slice_in_dim(due, batch * _AT_ONCE, _AT_ONCE)
+        return y.at[index].set(jax.vmap(quantiles)(z[index], uniform[index, None])[:, 0], mode="drop")
+
+    return jax.lax.fori_loop(0, -(-is_due.sum() // _AT_ONCE), redo, y).reshape(shape)

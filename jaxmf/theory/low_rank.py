@@ -1,7 +1,7 @@
 """State evolution of low-rank AMP, and the phase transitions of the symmetric problem.
 
-A factor sees itself, or the other one, through Gaussian noise of variance Δ / q, where q is that one's overlap
-(Lesieur, Krzakala and Zdeborová 2017).
+A factor sees itself, or the other one, through Gaussian noise of variance Δ / q, where q is that one's
+overlap (Lesieur, Krzakala and Zdeborová 2017).
 """
 
 from typing import NamedTuple

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from jaxmf.channels import Channel
 from jaxmf.dense.em import Learner, Values
@@ -122,6 +122,15 @@ class Mismatched(Recursion[_State]):
     def errors(self, state: _State) -> Errors:
         return state.x
 
+    def is_unbounded(self, state: _State) -> ArrayLike:
+        """Nothing but the least `a` that is allowed holds the minimizer."""
+        a = state.tilt.a
+        return self.prior.is_minimizer and (a < 2 * self._least) & (a * state.x.var > 0.01)
+
+    @property
+    def _least(self) -> Scalar:
+        return starting_precision(self.model, "uninformed", isinstance(self.matrix, Modes))
+
     def _input(self, student: Prior, tilt: _Tilt) -> tuple[Errors, Scalar, Values]:
         """The errors of x̂, the share of entries that respond to b, and the student's next values."""
         a, m, c = tilt
@@ -148,7 +157,7 @@ class Mismatched(Recursion[_State]):
 
     def _output(self, student: Channel, z: Errors) -> tuple[_Tilt, Values]:
         """E(−g′), E g g* and E g², and the student's next parameters."""
-        q, v, kappa = z.alignment(self.floor)
+        q, v, kappa = z.alignment(self.gain * self.model.power, self.floor)
         student, is_complex = student.as_real(self.prior.is_complex)
 
         def one(teacher: Channel) -> tuple[_Tilt, Values]:
@@ -186,7 +195,7 @@ class Mismatched(Recursion[_State]):
         noise_x = (1 + lever) ** 2 * (x.mse - along**2 / power - response**2 * noise)
 
         # The channel's is ω − z + g / E(−g′).
-        q, v, kappa = z.alignment(self.floor)
+        q, v, kappa = z.alignment(self.gain * self.model.power, self.floor)
         with_omega, with_rest = q * (kappa * seen.m / seen.a - 1), v * seen.m / seen.a
         beta_z = (z.bias - z.mse + kappa * with_omega + with_rest) / (modes.gain * power)
         total = z.mse + 2 * ((1 - kappa) * with_omega - with_rest) + seen.c / seen.a / seen.a
@@ -206,7 +215,7 @@ class Mismatched(Recursion[_State]):
 
     def _faintest(self, tilt: _Tilt) -> _Tilt:
         """Never quite zero: where no overlap is a fixed point, it may be unstable."""
-        least = starting_precision(self.model, "uninformed", isinstance(self.matrix, Modes))
+        least = self._least
         m = jnp.where(jnp.abs(tilt.m) < least, least, tilt.m)
         return _Tilt(jnp.maximum(tilt.a, least), m, jnp.maximum(tilt.c, least))
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxmf.numerics.checks import require_choice
-from jaxmf.solve import Solution, solve
+from jaxmf.solve import Solution, Status, solve
 from jaxmf.solve.adjoint import Singular
 from jaxmf.solve.driver import RESOLVED_ULPS, State
 from jaxmf.theory.scalar import Model
@@ -66,10 +66,13 @@ class Errors(NamedTuple):
         """Those of a posterior mean."""
         return cls(mse, jnp.zeros_like(mse), overlap, mse)
 
-    def alignment(self, floor: Array) -> tuple[Array, Array, Array]:
+    def alignment(self, power: Array, floor: Array) -> tuple[Array, Array, Array]:
         """q, v and κ, such that on a fresh row ω = f · x̂ is N(0, q) and z = f · x is N(κ ω, v)."""
         q = jnp.maximum(self.size, floor)
-        return q, jnp.maximum(self.mse - self.bias * (self.bias / q), floor), 1 - self.bias / q
+        kappa = 1 - self.bias / q
+        # Two equal forms: the first keeps its digits near the truth, and the second where x̂ is large.
+        v = jnp.where(self.mse < power, self.mse - self.bias * (self.bias / q), power - kappa**2 * q)
+        return q, jnp.maximum(v, floor), kappa
 
 
 class Recursion(Singular[State]):
@@ -91,6 +94,10 @@ class Recursion(Singular[State]):
     def gain(self) -> Array | float:
         """E|z|² / E|x|²."""
         return 1.0
+
+    def is_unbounded(self, state: State) -> ArrayLike:
+        """Whether the estimate would grow for ever, but for rounding."""
+        return False
 
     def student(self, state: State) -> Any:
         """The model that the algorithm believes, if not the true one."""
@@ -125,7 +132,10 @@ def evolve(recursion: Recursion, max_steps: int, tol: float | None, history: boo
     run, steps = solve(recursion, max_steps=max_steps, tol=tol, record=record)
     each = recursion.errors(run.state)
     errors = Errors(*(x.mean() for x in each))
-    q, v, kappa = errors.alignment(model.floor)
+    unbounded = recursion.is_unbounded(run.state)
+    run = run._replace(status=jnp.where(unbounded, Status.UNBOUNDED, run.status).astype(run.status.dtype))
+    errors = Errors(*(jnp.where(unbounded, jnp.nan, x) for x in errors))
+    q, v, kappa = errors.alignment(model.power, model.floor)
     return Evolution(
         mse=errors.mse,
         overlap=errors.size - errors.bias,

@@ -211,8 +211,9 @@ def design_seeding(
     require("n", n, lambda n: n >= 256, "at least 256")
     require("max_steps", max_steps, lambda steps: (steps >= 20) & (steps <= 20_000), "from 20 to 20000")
     eps = float(jnp.finfo(jax.dtypes.canonicalize_dtype(dtype) if dtype is float else dtype).eps)
-    # The loops are long and tiny, so an accelerator would only wait on them.
-    with jax.enable_x64(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+    # The loops are long and tiny, so an accelerator would only wait on them, if there is a choice.
+    cpu = jax.local_devices(backend="cpu")[0] if "cpu" in (jax.config.jax_platforms or "cpu") else None
+    with jax.enable_x64(True), jax.default_device(cpu):
         prior = cast(jax.tree.map(np.asarray, prior), np.float64)
         rates, variances, steps = _design(
             prior, alpha, int(n), Gaussian(as_float(noise)), goal, eps, int(max_steps), margin

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax.scipy.special import log_ndtr
 from jax.scipy.stats import norm
-from scipy.stats import ks_2samp
+from scipy.stats import ks_2samp, kstest
 
 from jaxmf import InputError, channels, priors, theory
 from jaxmf.theory.scalar import Model
@@ -91,7 +91,7 @@ def test_draws_are_the_twins(name):
     z = np.random.default_rng(0).standard_normal(8000, np.float32)
     own, true = (np.asarray(draw(channel, seed, z)) for seed, channel in enumerate(PAIRS[name]()))
     for view in (lambda y: y, lambda y: y - z, lambda y: y * z):
-        assert ks_2samp(*(np.round(view(y), 3) for y in (own, true))).statistic < 0.03
+        assert ks_2samp(*(np.round(view(y), 3) for y in (own, true)), method="asymp").statistic < 0.03
 
 
 @cases(CUSTOM, "custom door")
@@ -99,6 +99,14 @@ def test_the_score_comes_from_log_p(name, x64):
     own, true = CUSTOM[name]()
     y, omega, v = np.reshape(np.meshgrid([-1.0, 1.0], [-2.0, -0.6, 0.0, 0.9], [0.1, 1.0, 9.0]), (3, -1))
     np.testing.assert_allclose(score(own, y, omega, v), score(true, y, omega, v), rtol=1e-3, atol=1e-4)
+
+
+@slow
+def test_a_continuous_likelihood_that_is_not_additive_is_sampled():
+    squared = channels.Custom(lambda y, z, var: gaussian(y, z**2, var), var=0.04)
+    z = np.random.default_rng(0).standard_normal(8000, np.float32)
+    assert kstest((np.asarray(draw(squared, 0, z)) - z**2) / 0.2, "norm").statistic < 0.02
+    np.testing.assert_allclose(draw(Twin(channels.Abs()), 0, z), np.abs(z), atol=1e-4)
 
 
 def test_a_step_away_from_zero_is_found(x64):

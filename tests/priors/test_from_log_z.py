@@ -85,7 +85,7 @@ def test_draws_follow_the_law_and_hit_its_atoms(name):
             hits = np.abs(x - mean) <= 2e-7 * abs(mean)
             assert hits.mean() == pytest.approx(weight, abs=0.008)
     rounded = (np.round(each / x.std(), 4) for each in (x, np.asarray(draw(twin, 1))))
-    assert ks_2samp(*rounded).statistic < 0.012
+    assert ks_2samp(*rounded, method="asymp").statistic < 0.012
 
 
 @pytest.mark.parametrize("name", MIXTURES)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from jaxmf import channels, priors, theory
+from jaxmf.solve import Status
 
 pytestmark = pytest.mark.usefixtures("x64")
 slow = pytest.mark.slow
@@ -133,7 +134,7 @@ def test_separable_data_without_a_penalty_has_no_fixed_point():
     found = theory.state_evolution(
         priors.Gaussian(), channels.Sign(1e12), [1.9, 2.2], student=student, tol=1e-9
     )
-    assert found.converged.tolist() == [False, True]
+    assert found.status.tolist() == [Status.UNBOUNDED, Status.CONVERGED] and np.isnan(found.mse[0])
 
 
 def ternary(a, b, rho):
