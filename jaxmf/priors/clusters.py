@@ -56,10 +56,6 @@ class Clusters(eqx.Module):
         """Independent rows."""
         return self.corners(dtype)[jax.random.randint(key, (n,), 0, self.count, jnp.int32)]
 
-    def moments(self, dtype: DTypeLike = float) -> Moments:
-        """The mean and variance of a coordinate."""
-        return Moments(jnp.zeros((), dtype), jnp.zeros((), dtype), jnp.ones((), dtype))
-
     def charted(self, dtype: DTypeLike) -> "Clusters":
         """Itself: its theory needs no search."""
         return self
