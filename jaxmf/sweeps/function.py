@@ -19,7 +19,7 @@ from jaxmf.sweeps.problem import Problem, survives_tracing
 from jaxmf.sweeps.programs import same_program
 
 # A function is traced again at least once, and up to this often while that takes no longer than this.
-TRACES, TRACE_SECONDS = 32, 0.05
+TRACES, TRACE_SECONDS = 32, 0.012
 
 
 class FunctionProblem(Problem):
