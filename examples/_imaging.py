@@ -1,15 +1,15 @@
-"""What the imaging examples share: pictures, the two reconstructions, and the figure."""
+"""What the imaging examples share: pictures, noise, and the figure."""
 
 from pathlib import Path
 
 import numpy as np
 from matplotlib import cbook
-from scipy.optimize import minimize_scalar
+from scipy.sparse.linalg import LinearOperator, lsqr
 from skimage import color, data, transform
 
-import jaxmf
-from jaxmf import channels, operators, priors
+from jaxmf import operators
 from jaxmf.plot.style import new_figure, save
+from jaxmf.problems.imaging.solver import Reconstruction
 
 
 def picture(name: str, side: int) -> np.ndarray:
@@ -27,53 +27,38 @@ def picture(name: str, side: int) -> np.ndarray:
     return ((image - image.min()) / np.ptp(image)).astype(np.float32)
 
 
-def psnr(estimate: np.ndarray, image: np.ndarray) -> float:
-    """The peak signal-to-noise ratio in decibels."""
-    return float(-10 * np.log10(np.mean((np.reshape(estimate, image.shape) - image) ** 2)))
-
-
-def measure(F: operators.Operator, image: np.ndarray, noise: float) -> np.ndarray:
-    """F applied to the image, plus noise of this standard deviation."""
-    clean = np.asarray(F @ image.ravel())
+def measure(A: operators.Operator, image: np.ndarray, noise: float) -> np.ndarray:
+    """A applied to the image, plus noise of this standard deviation."""
+    clean = np.asarray(A @ image.ravel())
     return clean + noise * np.random.default_rng(0).standard_normal(len(clean), np.float32)
 
 
-def by_vamp(F: operators.Operator, W: operators.Wavelet, y: np.ndarray) -> np.ndarray:
-    """The posterior mean. EM learns the noise, and each coefficient's variance from those around it."""
-    prior = priors.LocalGaussian(W.neighbors(), var=0.1)
-    solution = jaxmf.vamp(F @ W, y, prior, channels.Gaussian(1e-3), learn=True, tol=1e-3, max_steps=50)
-    return np.asarray(W @ solution.mean)
-
-
-def by_best_l1(F: operators.Operator, W: operators.Wavelet, y: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """The lasso in the same basis, with the penalty that brings it closest to the true image."""
-    tried = []
-
-    def error(log_penalty: float) -> float:
-        solution = jaxmf.l1(F @ W, y, 10**log_penalty, tol=1e-3, max_steps=2000)
-        tried.append(np.asarray(W @ solution.mean))
-        return -psnr(tried[-1], image)
-
-    minimize_scalar(error, bounds=(-4, 1), method="bounded", options={"xatol": 0.15})
-    return max(tried, key=lambda estimate: psnr(estimate, image))
-
-
-def compare(F: operators.Operator, image: np.ndarray, noise: float) -> dict[str, np.ndarray]:
-    """Both reconstructions of an image from its noisy measurements."""
-    W, y = operators.Wavelet(image.shape), measure(F, image, noise)
-    return {"L1, tuned on the truth": by_best_l1(F, W, y, image), "VAMP with EM": by_vamp(F, W, y)}
+def least_squares(A: operators.Operator, y: np.ndarray) -> np.ndarray:
+    """What the measurements give without a prior."""
+    products = LinearOperator(A.shape, lambda x: np.array(A @ x), lambda r: np.array(A.H @ r), dtype=float)
+    return lsqr(products, y, iter_lim=20)[0]
 
 
 def show(
-    out: Path, title: str, image: np.ndarray, estimates: dict[str, np.ndarray], colors: str = "gray"
+    out: Path, title: str, image: np.ndarray, plain: np.ndarray, found: Reconstruction, colors: str = "gray"
 ) -> None:
-    """Save the truth beside each estimate, and print their PSNR."""
-    figure, panels = new_figure(1 + len(estimates), size=(2.5, 2.9))
-    captions = ["truth", *(f"{name}: {psnr(one, image):.1f} dB" for name, one in estimates.items())]
-    for panel, caption, one in zip(panels, captions, [image, *estimates.values()], strict=True):
-        panel.imshow(np.reshape(one, image.shape), cmap=colors, vmin=0, vmax=1, interpolation="nearest")
+    """Save the truth beside least squares, the reconstruction and its error map, and print their PSNR."""
+
+    def decibels(squares: np.ndarray) -> str:
+        return f"{-10 * np.log10(squares.mean()):.1f} dB"
+
+    plain = plain.reshape(image.shape)
+    views = {
+        "truth": image,
+        f"least squares: {decibels((plain - image) ** 2)}": plain,
+        f"reconstruct: {decibels((found.mean - image) ** 2)}": found.mean,
+        f"error map, which predicts {decibels(found.var)}": np.sqrt(found.var / found.var.max()),
+    }
+    figure, panels = new_figure(len(views), size=(2.5, 2.9))
+    for panel, (caption, view), shades in zip(panels, views.items(), [*[colors] * 3, "magma"], strict=True):
+        panel.imshow(view, cmap=shades, vmin=0, vmax=1, interpolation="nearest")
         panel.set_title(caption, fontsize=9)
         panel.set_axis_off()
     figure.suptitle(title)
     save(figure, out)
-    print(*captions[1:], sep="\n")
+    print(*list(views)[1:], sep="\n")

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from _imaging import compare, picture, show
+from _imaging import least_squares, measure, picture, show
 
+import jaxmf
 from jaxmf import operators
 
 NOISE = 0.005
@@ -19,8 +20,11 @@ def scanner(side: int) -> operators.Operator:
 
 
 def main(out: Path = Path("mri.png"), small: bool = False) -> None:
-    image = picture("mri", 16 if small else 256)
-    show(out, "MRI from 25% of k-space", image, compare(scanner(len(image)), image, NOISE))
+    image = picture("mri", 32 if small else 256)
+    A = scanner(len(image))
+    y = measure(A, image, NOISE)
+    found = jaxmf.reconstruct(A, y, image.shape)
+    show(out, "MRI from 25% of k-space", image, least_squares(A, y), found)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import jax
-from _imaging import compare, picture, show
+from _imaging import least_squares, measure, picture, show
 
+import jaxmf
 from jaxmf import operators
 
 NOISE = 0.005
@@ -16,8 +17,11 @@ def scanner(side: int) -> operators.Operator:
 
 
 def main(out: Path = Path("single_pixel.png"), small: bool = False) -> None:
-    image = picture("camera", 16 if small else 256)
-    show(out, "A single-pixel camera, M = 0.3 N", image, compare(scanner(len(image)), image, NOISE))
+    image = picture("camera", 32 if small else 256)
+    A = scanner(len(image))
+    y = measure(A, image, NOISE)
+    found = jaxmf.reconstruct(A, y, image.shape)
+    show(out, "A single-pixel camera, M = 0.3 N", image, least_squares(A, y), found)
 
 
 if __name__ == "__main__":

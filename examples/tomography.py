@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from _imaging import compare, picture, show
+from _imaging import least_squares, measure, picture, show
 
+import jaxmf
 from jaxmf import operators
 
 NOISE = 0.1
@@ -15,8 +16,11 @@ def scanner(side: int) -> operators.Operator:
 
 
 def main(out: Path = Path("tomography.png"), small: bool = False) -> None:
-    image = picture("shepp_logan_phantom", 16 if small else 128)
-    show(out, "Tomography from few angles", image, compare(scanner(len(image)), image, NOISE))
+    image = picture("shepp_logan_phantom", 32 if small else 128)
+    A = scanner(len(image))
+    y = measure(A, image, NOISE)
+    found = jaxmf.reconstruct(A, y, image.shape)
+    show(out, "Tomography from few angles", image, least_squares(A, y), found)
 
 
 if __name__ == "__main__":

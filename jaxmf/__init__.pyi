@@ -23,6 +23,7 @@ from .problems.block_model.communities import communities as communities
 from .problems.coloring.solver import color as color
 from .problems.cut.solver import low_energy_state as low_energy_state
 from .problems.cut.solver import maxcut as maxcut
+from .problems.imaging.solver import reconstruct as reconstruct
 from .problems.inference.solver import infer as infer
 from .problems.k_sat.solver import solve_sat as solve_sat
 from .problems.lasso import l1 as l1

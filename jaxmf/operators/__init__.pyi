@@ -1,5 +1,7 @@
 from .base import Operator as Operator
 from .base import RealParts as RealParts
+from .coils import Coils as Coils
+from .convolve import Convolve as Convolve
 from .coupled import seeded as seeded
 from .decomposed import Decomposed as Decomposed
 from .dense import Dense as Dense

@@ -36,6 +36,8 @@ def test_pieces_give_the_same_values_and_derivatives(monkeypatch, x64):
         lambda: operators.DCT((512, 300)),
         lambda: operators.Fourier((64, 64)),
         lambda: operators.Fourier(2**16),
+        lambda: operators.Convolve(np.ones((3, 3)), (64, 64)),
+        lambda: operators.Coils(np.ones((2, 64, 64)), np.eye(64)),
         lambda: operators.seeded(KEY, operators.Profile.banded(2, 0.6, 0.5), 2**12),
         lambda: operators.linear(lambda x: jnp.fft.irfft2(jnp.fft.rfft2(x)[:, :9], x.shape), (64, 64)),
     ],

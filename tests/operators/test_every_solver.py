@@ -41,8 +41,10 @@ OPERATORS = {
     "fourier": lambda: ops.subsampled(KEY, ops.Fourier(N), M),
     "phases": lambda: ops.Phases(np.exp(1j * np.arange(N))),
     "diagonal": lambda: ops.Diagonal(np.linspace(1, 2, N)),
-    "select": lambda: ops.Select(np.arange(N) % 7 != 0),
+    "select": lambda: ops.Select(np.arange(N)[::-1], N),
     "radon": lambda: ops.Radon(8, 0.1 + 0.26 * np.arange(12)),
+    "blur": lambda: ops.Convolve([[0.1, 0.2, 0], [0.1, 1, 0.3]], (8, 8)),
+    "coils": lambda: ops.Coils(COMPLEX[:2].reshape(2, 8, 8) * 6, IMAGINARY[3].reshape(8, 8) > -0.05),
     "seeded": lambda: ops.seeded(KEY, ops.Profile.banded(2, 0.9, 0.7), N),
     "seeded gaussian": lambda: ops.seeded(KEY, ops.Profile.banded(2, 0.9, 0.7), N, blocks="gaussian"),
     "module": lambda: ops.linear(Layer(jnp.asarray(REAL)), N),
@@ -59,6 +61,13 @@ SOLVERS = {
     "recover": jaxmf.recover,
 }
 QUICK = {("function", "l1"), ("real parts", "amp"), ("odd wavelet", "vamp")}
+
+
+@pytest.fixture(autouse=True)
+def _fresh_arrays(monkeypatch):
+    """JAX remembers the precision in which it last saw a NumPy array, even once x64 has changed."""
+    for name in ("REAL", "IMAGINARY", "COMPLEX", "SIGNAL"):
+        monkeypatch.setitem(globals(), name, globals()[name].copy())
 
 
 def case(*names, quick):

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.fft
+import scipy.ndimage
+import scipy.signal
 import scipy.sparse
 
 import jaxmf
@@ -27,6 +29,8 @@ OPERATORS = {
     "analysis": lambda: ops.Wavelet((4, 8), order=2, levels=2).H,
     "odd wavelet": lambda: ops.Wavelet((7, 1, 3), order=2, levels=2),
     "real parts of an array": lambda: RealParts(MATRIX + 1j * MATRIX[::-1]),
+    "blur": lambda: ops.Convolve(MATRIX[:3, :2] + 1j * MATRIX[3:, :2], (4, 5, 2), "periodic"),
+    "coils": lambda: ops.Coils(np.exp(1j * MATRIX[:, :15]).reshape(6, 3, 5)[:2], MATRIX[:3, :5] > 0),
     "radon": lambda: ops.Radon(5, 7),
     "scaled": lambda: ops.Dense(MATRIX) @ ops.Diagonal(np.arange(16)),
     "real parts": lambda: RealParts(ops.Fourier(6)),
@@ -59,6 +63,30 @@ def test_products_match_their_definitions(x64):
     np.testing.assert_allclose(x[:6] @ ops.Decomposed(MATRIX), x[:6] @ MATRIX)
     views = (ops.Radon(4, 2, detectors=4) @ x).reshape(2, 4)
     np.testing.assert_allclose(views, [image.sum(0), image.sum(1)])
+
+
+@pytest.mark.parametrize(
+    ("edges", "mode"), [("reflect", "reflect"), ("periodic", "wrap"), ("zero", "constant")]
+)
+def test_convolution_is_that_of_scipy_for_even_and_overlong_kernels(edges, mode, x64):
+    kernel, image, r = MATRIX[:4, :7], RNG.normal(size=(6, 5, 3)), RNG.normal(size=90)
+    F = ops.Convolve(kernel, image.shape, edges)
+    expected = scipy.ndimage.convolve(image, kernel[..., None], mode=mode).ravel()
+    np.testing.assert_allclose(F @ image.ravel(), expected, atol=1e-12)
+    np.testing.assert_allclose((F.H @ r) @ image.ravel(), r @ expected)
+
+
+def test_valid_convolution_keeps_the_interior(x64):
+    kernel = MATRIX[:2, :3]
+    expected = scipy.signal.convolve(MATRIX, kernel, "valid").ravel()
+    np.testing.assert_allclose(ops.Convolve(kernel, MATRIX.shape, "valid") @ MATRIX.ravel(), expected)
+
+
+def test_coils_sample_the_centered_transform_of_even_and_odd_sides(x64):
+    maps, image = RNG.normal(size=(2, 6, 5, 2)) @ [1, 1j], RNG.normal(size=(6, 5))
+    mask, axes = RNG.random((6, 5)) < 0.5, (1, 2)
+    kspace = np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(maps * image, axes), norm="ortho"), axes)
+    np.testing.assert_allclose(ops.Coils(maps, mask) @ image.ravel(), kspace[:, mask].ravel())
 
 
 def test_radon_of_a_gaussian_blob_is_a_gaussian_at_every_angle():
@@ -130,6 +158,10 @@ def test_gradients_reach_what_a_function_closes_over():
         (lambda: ops.Hadamard(12), "powers of two"),
         (lambda: ops.Wavelet(12, levels=5), "halved 4 times"),
         (lambda: ops.Radon(4, 1.9416 * np.arange(9)), "degrees=True"),
+        (lambda: ops.Convolve(np.ones((3, 3)), 9), "does not fit"),
+        (lambda: ops.Convolve([1.0], 9, "mirror"), "edges must be"),
+        (lambda: ops.Coils(np.ones((4, 4, 2)), np.ones((4, 4))), "coils, "),
+        (lambda: ops.Coils(np.ones((2, 4, 4)), np.full((4, 4), 0.5)), "true or false"),
         (lambda: ops.Select([1, 1], 3), "distinct"),
         (lambda: ops.Select([3], 3), "from 0 to 2"),
         (lambda: ops.linear(lambda x: x + 1, 3), "linearity"),

@@ -1,0 +1,160 @@
+"""`reconstruct`: its input, its check on withheld measurements, and its result."""
+
+import dataclasses
+import math
+import warnings
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxmf.errors import InputError
+from jaxmf.numerics.arrays import cast
+from jaxmf.numerics.checks import require, require_whole
+from jaxmf.numerics.machine import require_memory
+from jaxmf.operators import Coils, Convolve, Operator, Radon, RealParts, as_operator
+from jaxmf.operators.fast import Shape, as_shape
+from jaxmf.problems.imaging.network import trained
+from jaxmf.problems.imaging.passing import Passed, pass_messages, standardize
+from jaxmf.problems.imaging.planes import Planes
+from jaxmf.problems.imaging.refinement import clues, refine, refit
+from jaxmf.problems.recovery.cascade import RecoveryWarning
+from jaxmf.solve import Solution, Status
+from jaxmf.solve.status import ending
+
+# The networks' working memory for each pixel of a plane, and the messages' for each pixel of the stack.
+PLANE_BYTES, STACK_BYTES = 400, 250
+FEWEST_MEASUREMENTS = 12
+# The estimate must predict the withheld measurements better than a flat image does: by this many standard
+# errors, or with at most this share of its error.
+SIGNIFICANCE, CLEAR_GAIN = 3.0, 0.7
+
+
+class Reconstruction(Solution):
+    """An image and its error map, as NumPy arrays in the units of A and y.
+
+    Attributes:
+        mean: The image.
+        var: The expected squared error of each pixel.
+        noise: The variance of the noise in a measurement.
+        withheld_error: The mean absolute error on measurements that were withheld, over that of a flat image.
+        reason: How the run ended, in words.
+    """
+
+    mean: Any
+    var: Any
+    noise: Any
+    withheld_error: Any
+    reason: str = eqx.field(static=True)
+
+    @property
+    def message(self) -> str:
+        """The outcome in words."""
+        return self.reason
+
+
+def reconstruct(A: Any, y: Any, shape: Shape, *, max_steps: int = 60) -> Reconstruction:
+    """Estimate an image from y = A x + noise, by message passing with a learned prior. Nothing needs tuning.
+
+    If the answer fails its check, `converged` is false, `message` says why, and a warning is issued.
+
+    Args:
+        A: An operator, an array or a SciPy sparse matrix, which acts on the flattened image.
+        y: The measurements, in any shape. The image is complex if A or y is; `RealParts(A)` makes it real.
+        shape: (height, width), or (height, width, colors) with up to four colors. Further leading axes hold
+            slices.
+        max_steps: The most steps in which the messages may settle.
+
+    Returns:
+        A `Reconstruction`.
+    """
+    require_whole("max_steps", max_steps, 1, 10**6)
+    A = cast(as_operator(A), np.float32)
+    planes, y = _as_real(A, np.asarray(y), as_shape(shape))
+    result = _reconstruct(planes, y, max_steps)
+    if isinstance(A, Convolve) and A.edges == "reflect" and A.grid == planes.grid:
+        result = min(
+            result, _of_a_wider_scene(A, planes.is_complex, y, max_steps), key=lambda r: r.withheld_error
+        )
+    if isinstance(A, Coils):
+        # Coil maps are zero where there is nothing to see.
+        inside = np.asarray(A.maps).any(0).reshape(planes.grid)
+        result = dataclasses.replace(result, mean=result.mean * inside, var=result.var * inside)
+    if not result.converged:
+        warnings.warn(result.message, RecoveryWarning, stacklevel=2)
+    return result
+
+
+def _of_a_wider_scene(blur: Convolve, is_complex: bool, y: np.ndarray, max_steps: int) -> Reconstruction:
+    """Light enters a real photograph from beyond its frame, so estimate that margin too, and cut it off."""
+    grid = tuple((blur.grid + blur.margins.sum(1)).tolist())
+    result = _reconstruct(Planes.of(Convolve(blur.kernel, grid, "valid"), grid, is_complex), y, max_steps)
+    frame = tuple(slice(first, first + n) for first, n in zip(blur.margins[:, 0], blur.grid, strict=True))
+    return dataclasses.replace(result, mean=result.mean[frame], var=result.var[frame])
+
+
+def _as_real(A: Operator, y: np.ndarray, grid: tuple[int, ...]) -> tuple[Planes, np.ndarray]:
+    """The checked problem, in real numbers."""
+    if len(grid) < 2:
+        raise InputError(f"shape must have a height and a width, got {grid}; for a signal, use `recover`")
+    if math.prod(grid) != A.shape[1]:
+        raise InputError(f"the shape {grid} has {math.prod(grid)} entries, but A has {A.shape[1]} columns")
+    if y.dtype.kind not in "biufc":
+        raise InputError(f"y must hold numbers, got {y.dtype}")
+    if isinstance(A, Radon) and y.ndim == 2 and len(y) != len(A.angles):
+        raise InputError(f"y must have a row for each of the {len(A.angles)} angles, got shape {y.shape}")
+    require("y", y, np.isfinite, "finite")
+    y = y.ravel().astype(np.promote_types(y.dtype, float))
+    if isinstance(A, RealParts) and np.iscomplexobj(y):
+        y = np.concatenate([y.real, y.imag])
+    if len(y) != A.shape[0]:
+        raise InputError(f"y has {len(y)} entries, but A has {A.shape[0]} rows")
+    if len(y) < FEWEST_MEASUREMENTS:
+        raise InputError(f"an image needs at least {FEWEST_MEASUREMENTS} measurements, got {len(y)}")
+    answer = eqx.filter_eval_shape(type(A).mv, A, jax.ShapeDtypeStruct(A.shape[1:], jnp.float32))
+    planes = Planes.of(A, grid, np.iscomplexobj(y) or answer.dtype.kind == "c")
+    count, height, width = planes.stack
+    require_memory(f"an image of shape {grid}", height * width * (PLANE_BYTES + count * STACK_BYTES))
+    return planes, np.concatenate([y.real, y.imag]) if planes.is_complex else y
+
+
+def _reconstruct(planes: Planes, y: np.ndarray, max_steps: int) -> Reconstruction:
+    planes, y, level, size = standardize(planes, y)
+    if size == 0:
+        flat = np.zeros(planes.grid)
+        return Reconstruction(
+            **ending(Status.CONVERGED, 0),
+            mean=flat + level,
+            var=flat,
+            noise=np.float64(0),
+            withheld_error=np.float64(0),
+            reason="converged: a flat image fits the measurements exactly",
+        )
+    passed = pass_messages(planes, y, max_steps)
+    mean, var, noise = refine(trained("refiner"), *clues(passed.A, y, passed.state))
+    mean = refit(passed.A, y, mean, var, jnp.maximum(noise, passed.state.noise))
+    status, share, reason = _verdict(passed, np.asarray(y), bool(np.isfinite(mean).all()))
+    unit = np.float64(size) / np.float64(planes.gain)
+    return Reconstruction(
+        **ending(status, int(passed.state.steps), float(passed.settling.residual)),
+        mean=level + unit * np.asarray(passed.A.image(mean)),
+        var=unit**2 * np.asarray(passed.A.image(var, squared=True)),
+        noise=np.float64(noise) * size**2 * (1 + planes.is_complex),
+        withheld_error=np.float64(share),
+        reason=reason,
+    )
+
+
+def _verdict(passed: Passed, y: np.ndarray, finite: bool) -> tuple[Status, float, str]:
+    """The status, the error on the withheld measurements as a share of a flat image's, and the reason."""
+    flat, ours = np.abs(y)[passed.withheld], np.abs(y - passed.predicted)[passed.withheld]
+    share, gains = ours.sum() / max(flat.sum(), 1e-30), flat - ours
+    status = Status(int(passed.settling.status)) if finite else Status.DIVERGED
+    check = f"on {len(ours)} withheld measurements, the error is {share:.1%} of a flat image's"
+    significant = gains.mean() * len(gains) ** 0.5 > SIGNIFICANCE * gains.std()
+    if status != Status.DIVERGED and not (significant or share < CLEAR_GAIN):
+        cause = "A or the shape may not match y, or there may be too few measurements for this much noise"
+        return Status.UNVERIFIED, share, f"failed its check: {check}; {cause}"
+    return status, share, f"{status.message}; {check}"
