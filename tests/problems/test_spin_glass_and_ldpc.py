@@ -53,3 +53,12 @@ def test_codes_decode_below_their_threshold_only():
     assert results.success.values.tolist() == [1, 0] and results.ber[1] == pytest.approx(0.43, abs=0.05)
     with pytest.raises(InputError, match="flip probability"):
         sweep("ldpc", {"noise": [0.7]}, channel="bsc")
+
+
+@pytest.mark.slow
+def test_tap_on_a_lazy_matrix_matches_theory():
+    found = jaxmf.sweep("spin-glass", {"temperature": [1.0]}, {"n": 50_000, "field": 0.6}, progress=False)
+    predicted = jaxmf.theory.sk_replica_symmetric(1.0, 0.6)
+    assert found.attrs["matrix"] == "lazy" and found.success.all()
+    assert abs(found.overlap.item() - predicted.overlap) < 0.01
+    assert abs(found.free_energy.item() - predicted.free_energy) < 0.01
