@@ -23,7 +23,7 @@ from jaxmf.numerics.machine import on_cpu
 from jaxmf.operators import Operator
 from jaxmf.priors import Prior, Vector
 from jaxmf.priors.clusters import Clusters
-from jaxmf.solve import Adjoint, Iteration, Solution, blend, solve
+from jaxmf.solve import Adjoint, Iteration, Solution, Status, blend, solve
 
 RowPrior = Prior | Clusters
 
@@ -261,6 +261,10 @@ def _low_rank_amp(
     keep = None if record is None else lambda state: record(state.factors[0].mean)
     run, history = solve(iteration, max_steps=max_steps, tol=tol, adjoint=adjoint, record=keep)
     u, v = run.state.factors[0], run.state.factors[-1]
+    admitted = priors[0].admits(u.mean) & priors[-1].admits(v.mean)
+    run = run._replace(
+        status=jnp.where((run.status != Status.CONVERGED) | admitted, run.status, Status.UNVERIFIED)
+    )
     u_var, v_var = (jnp.diag(factor.covariance) / len(factor.mean) for factor in (u, v))
     return Factorization(
         u=u.mean, v=v.mean, u_var=u_var, v_var=v_var, var=var, history=history, **run.outcome()

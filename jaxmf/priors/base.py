@@ -78,6 +78,10 @@ class Prior(Parametrized):
             raise InputError(hint)
         return x
 
+    def admits(self, means: Inexact[Array, "n rank"]) -> Array | bool:
+        """False if these posterior means of a factor's rows cannot have come from the prior."""
+        return True
+
     def entry_groups(self) -> tuple[Array | None, int]:
         """The group of each entry and the number of groups, if each group has its own parameters."""
         return None, 1

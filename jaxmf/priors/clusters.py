@@ -43,6 +43,10 @@ class Clusters(eqx.Module):
         """The probability of each label, from a row's posterior mean."""
         return jnp.clip((1 + matmul(mean, self.corners(mean.dtype).T)) / self.count, 0, 1)
 
+    def admits(self, means: Float[Array, "n rank"]) -> Array:
+        """Whether no label has a twentieth of its share or less, as when two clusters have merged."""
+        return self.probabilities(means).mean(0).min() > 0.05 / self.count
+
     def tilt_rows(
         self, a: Float[Array, "rank rank"], b: Float[Array, "n rank"]
     ) -> tuple[Float[Array, "n rank"], Float[Array, "rank rank"]]:

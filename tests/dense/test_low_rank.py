@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+import jaxmf
 from jaxmf import InputError, Status, low_rank_amp, priors, theory
 from jaxmf.problems.block_model.sweep import overlap
 
@@ -108,3 +109,13 @@ def test_above_rank_one_the_columns_are_found_as_well_as_one_alone(rank):
     found = low_rank_amp(Y, priors.Vector(prior, rank), var=var)
     predicted = float(theory.low_rank_evolution(prior, var=var).overlap)
     assert found.converged and np.abs(U.T @ found.u / n).max(1).mean() == pytest.approx(predicted, abs=0.04)
+
+
+def test_an_answer_that_leaves_a_label_empty_is_not_called_converged():
+    clusters, m, rng = priors.Clusters(4), 600, np.random.default_rng(2)
+    centers = priors.Gaussian(var=100.0)
+    rows = np.asarray(clusters.corners())[rng.integers(3, size=N)]
+    Y = rows @ rng.normal(0, 10, (3, m)) / N**0.5 + NOISE[:, :m]
+    found = low_rank_amp(Y, clusters, centers, init=rows)
+    assert found.status == jaxmf.Status.UNVERIFIED
+    assert len(np.unique(clusters.probabilities(found.u).argmax(1))) == 3
