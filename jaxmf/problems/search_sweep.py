@@ -70,7 +70,7 @@ class SearchProblem(Problem):
     def _chunk(self) -> Any:
         def chunk(static: Any, rows: int, lanes: Lanes, keys: PRNGKeyArray, counts: Array) -> Any:
             real = jnp.arange(rows) < counts[:, None]
-            return jax.vmap(lambda *each: self.on_device(*each, dict(static), lanes))(keys, real)
+            return jax.vmap(lambda key, real: self.on_device(key, real, dict(static), lanes))(keys, real)
 
         return jax.jit(chunk, static_argnums=(0, 1, 2))
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from jaxmf.numerics.arrays import select, take
+from jaxmf.solve import solve_many
 from jaxmf.solve.driver import Iteration, Run, advance, start
-from jaxmf.solve.pool import solve_many
 
 ENDLESS = 2**31 - 1
 

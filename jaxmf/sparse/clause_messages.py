@@ -119,7 +119,9 @@ class ClauseMessages(Decimable[Silences]):
                 (no | yes).any() & ~failed,
             )
 
-        return jax.lax.while_loop(lambda carry: carry[3], once, (fixed, False, jnp.float32(0), True))[:3]
+        return jax.lax.while_loop(
+            lambda carry: carry[3], once, (fixed, jnp.bool_(False), jnp.float32(0), True)
+        )[:3]
 
     def sweep(self, messages: Silences, fixed: Int[Array, " n"]) -> Silences:
         slots = tuple(map(ClauseSurvey.silence, self.falsehoods(messages, fixed)))

@@ -57,11 +57,12 @@ def survey_propagation(
         The frozen variables and the complexity.
     """
     require_limits(max_steps, tol, least=1)
+    valid: Any = True
     if not isinstance(clauses, jax.core.Tracer):
         formula = Formula.of(clauses, n).tidied()
         # On the host, a chain of implications takes linear time however long it is.
         contradicted: Any = propagate_units(formula) is None
-        model, valid = ClauseMessages.of(Formula.of([], formula.n) if contradicted else formula), True
+        model = ClauseMessages.of(Formula.of([], formula.n) if contradicted else formula)
     elif n is None or clauses.ndim != 2 or not jnp.issubdtype(clauses.dtype, jnp.integer):
         raise InputError("under jit or vmap, clauses must be an M × K array of integers, and n must be given")
     else:

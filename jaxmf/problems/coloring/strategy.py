@@ -103,7 +103,8 @@ def few_clashes(n: int) -> float:
 
 def worth_finishing(clashes: Any, beliefs: Any, few: Any, n: int) -> Any:
     """Whether the clashes are `few`, or the beliefs have faded before any finish, as on an easy graph."""
-    faded = (sum(abs(belief[:n] - 1 / len(beliefs)) for belief in beliefs) < 1e-4).mean() > 0.9
+    tilt: Any = sum(abs(belief[:n] - 1 / len(beliefs)) for belief in beliefs)
+    faded = (tilt < 1e-4).mean() > 0.9
     return (clashes < few) | (faded & (few > few_clashes(n) - 0.5))
 
 

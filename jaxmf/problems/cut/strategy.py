@@ -101,6 +101,6 @@ def _max_sum(glass: Glass, updates: int, search: Search) -> np.ndarray:
     # Parallel updates make all spins swing together, with a gain of the surplus of negative couplings.
     gain = max(0, -2 * couplings.sum() / np.abs(couplings).mean() / len(glass.h))
     damping = np.float32(np.clip(1 - 2.4 / (1 + gain), 0.3, 0.9))
-    model = SteeredGraph(graph, *jax.device_put((nudge, damping)), maximize=True)
+    model = SteeredGraph(graph, jax.device_put(nudge), jax.device_put(damping), maximize=True)
     (state,) = search.reinforce(Reinforced(model, STRONGEST / updates, period=PERIOD), updates)
     return 2 * np.asarray(state.best)[: len(glass.h)] - 1
