@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxmf.errors import InputError
-from jaxmf.problems.imaging.messages import ImagePassing, Messages, spectrum
+from jaxmf.problems.imaging.messages import ImagePassing, Messages, Spectrum, spectrum
 from jaxmf.problems.imaging.network import trained
 from jaxmf.problems.imaging.planes import Planes
 from jaxmf.problems.imaging.smooth import membrane
@@ -64,6 +64,7 @@ class Passed(NamedTuple):
         settling: The run up to the point where the withheld measurements joined.
         withheld: Which measurements those are.
         predicted: The measurements of the estimate at that point.
+        spectrum: That of A.
     """
 
     A: Planes
@@ -71,6 +72,7 @@ class Passed(NamedTuple):
     settling: Run
     withheld: np.ndarray
     predicted: np.ndarray
+    spectrum: Spectrum
 
 
 def pass_messages(A: Planes, y: Any, max_steps: int) -> Passed:
@@ -85,4 +87,4 @@ def pass_messages(A: Planes, y: Any, max_steps: int) -> Passed:
     iteration = dataclasses.replace(iteration, seen=jnp.asarray(np.ones(len(y), np.float32)))
     run = _start(iteration)._replace(state=settling.state._replace(averaged=jnp.int32(-JOINING_STEPS)))
     state = _advance(iteration, run, np.int32(JOINING_STEPS + AVERAGED_STEPS), np.float32(0)).state
-    return Passed(A, state, settling, withheld, np.asarray(_mv(A, settling.state.x)))
+    return Passed(A, state, settling, withheld, np.asarray(_mv(A, settling.state.x)), iteration.spectrum)

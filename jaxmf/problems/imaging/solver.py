@@ -1,4 +1,4 @@
-"""`reconstruct`: its input, its check on withheld measurements, and its result."""
+"""`reconstruct`: its input and its result."""
 
 import dataclasses
 import math
@@ -17,9 +17,10 @@ from jaxmf.numerics.machine import require_memory
 from jaxmf.operators import Coils, Convolve, Operator, Radon, RealParts, as_operator
 from jaxmf.operators.fast import Shape, as_shape
 from jaxmf.problems.imaging.network import trained
-from jaxmf.problems.imaging.passing import Passed, pass_messages, standardize
+from jaxmf.problems.imaging.passing import pass_messages, standardize
 from jaxmf.problems.imaging.planes import Planes
 from jaxmf.problems.imaging.refinement import clues, refine, refit
+from jaxmf.problems.imaging.withheld import calibrated, verdict
 from jaxmf.problems.recovery.cascade import RecoveryWarning
 from jaxmf.solve import Solution, Status
 from jaxmf.solve.status import ending
@@ -27,9 +28,6 @@ from jaxmf.solve.status import ending
 # The networks' working memory for each pixel of a plane, and the messages' for each pixel of the stack.
 PLANE_BYTES, STACK_BYTES = 400, 250
 FEWEST_MEASUREMENTS = 12
-# The estimate must predict the withheld measurements better than a flat image does: by this many standard
-# errors, or with at most this share of its error.
-SIGNIFICANCE, CLEAR_GAIN = 3.0, 0.7
 
 
 class Reconstruction(Solution):
@@ -133,28 +131,17 @@ def _reconstruct(planes: Planes, y: np.ndarray, max_steps: int) -> Reconstructio
             reason="converged: a flat image fits the measurements exactly",
         )
     passed = pass_messages(planes, y, max_steps)
-    mean, var, noise = refine(trained("refiner"), *clues(passed.A, y, passed.state))
+    maps, unit = clues(passed.A, y, passed.state)
+    mean, var, noise = refine(trained("refiner"), maps, unit)
     mean = refit(passed.A, y, mean, var, jnp.maximum(noise, passed.state.noise))
-    status, share, reason = _verdict(passed, np.asarray(y), bool(np.isfinite(mean).all()))
-    unit = np.float64(size) / np.float64(planes.gain)
+    var = calibrated(np.asarray(var), np.asarray(maps)[..., -1], passed, np.asarray(y), float(noise))
+    status, share, reason = verdict(passed, np.asarray(y), bool(np.isfinite(mean).all()))
+    scale = np.float64(size) / np.float64(planes.gain)
     return Reconstruction(
         **ending(status, int(passed.state.steps), float(passed.settling.residual)),
-        mean=level + unit * np.asarray(passed.A.image(mean)),
-        var=unit**2 * np.asarray(passed.A.image(var, squared=True)),
+        mean=level + scale * np.asarray(passed.A.image(mean)),
+        var=scale**2 * np.asarray(passed.A.image(var, squared=True)),
         noise=np.float64(noise) * size**2 * (1 + planes.is_complex),
         withheld_error=np.float64(share),
         reason=reason,
     )
-
-
-def _verdict(passed: Passed, y: np.ndarray, finite: bool) -> tuple[Status, float, str]:
-    """The status, the error on the withheld measurements as a share of a flat image's, and the reason."""
-    flat, ours = np.abs(y)[passed.withheld], np.abs(y - passed.predicted)[passed.withheld]
-    share, gains = ours.sum() / max(flat.sum(), 1e-30), flat - ours
-    status = Status(int(passed.settling.status)) if finite else Status.DIVERGED
-    check = f"on {len(ours)} withheld measurements, the error is {share:.1%} of a flat image's"
-    significant = gains.mean() * len(gains) ** 0.5 > SIGNIFICANCE * gains.std()
-    if status != Status.DIVERGED and not (significant or share < CLEAR_GAIN):
-        cause = "A or the shape may not match y, or there may be too few measurements for this much noise"
-        return Status.UNVERIFIED, share, f"failed its check: {check}; {cause}"
-    return status, share, f"{status.message}; {check}"
