@@ -9,7 +9,7 @@ from benchmarks._images import TASKS, instrument, measure, picture, psnr, tuned_
 from benchmarks.harness import Row, data, timed
 from jaxmf import operators
 
-# None of these was used to train the networks or to choose a constant.
+# None of these was used to train the networks or to tune the estimate.
 PICTURES = (
     "camera.png",
     "coins.png",
