@@ -31,6 +31,9 @@ STRIDE, RISE, FAINT = 0.2, 1.06, 0.04
 ZERO, ZERO_ERROR = 2e-3, 2e-3
 # Blocks of generations are few and not quite independent, so their spread understates the error.
 SAFETY = 1.3
+# Condensation gets up to three long runs to reach the relative error GOAL. XORSAT's closed forms rule out
+# a bias only down to about RESOLUTION, so no smaller error is claimed.
+GOAL, RESOLUTION = 2.5e-3, 4e-4
 # About one message per variable carries the signal, so a population must grow with the degree. If the signal
 # varies by more than MOST_NOISE between generations, it may die out by chance.
 MEMBERS_PER_SQUARED_DEGREE, MOST_NOISE = 60, 0.15
@@ -254,14 +257,22 @@ class _Curve:
     def condensation(self, log_signals: np.ndarray, points: list[_Point], steps: int) -> Measured:
         """Newton's method on Σ, along the branch above the least α(h)."""
         count = max(int(np.argmin([point.density for point in points])) + 1, 3)
-        densities, _, roots, *_ = np.transpose(points[:count])
+        densities, _, guesses, *_ = np.transpose(points[:count])
         grid = np.linspace(log_signals[count - 1], log_signals[0], 400)
         branch = Polynomial.fit(log_signals[:count], densities, min(count - 1, 3))(grid)
-        root = roots[np.argmin(np.abs(roots - densities))]
+        root = guesses[np.argmin(np.abs(guesses - densities))]
         self.restart(log_signals[0])
-        for length in (max(steps // 8, BLOCK), steps // 4, steps):
+        roots, weights = [], []
+        for length in (max(steps // 8, BLOCK), steps // 4, steps, steps, steps):
             place = np.argmin(np.abs(branch - root))
             point = self.measure(grid[place], length, warmup=2 * BLOCK)
             root, branch = point.root, branch + point.density - branch[place]
-        # The slope of Σ changes along the last step of the method.
-        return Measured(root, math.hypot(point.root_error, 0.2 * (root - point.density)))
+            if length == steps:
+                # The slope of Σ changes along the method's step.
+                roots.append(root)
+                weights.append(math.hypot(point.root_error, 0.2 * (root - point.density)) ** -2)
+                root = float(np.average(roots, weights=weights))
+                if sum(weights) ** -0.5 < GOAL * root:
+                    break
+        bias = root * max(point.noise**2, RESOLUTION)
+        return Measured(root, math.hypot(sum(weights) ** -0.5, bias))
