@@ -121,6 +121,14 @@ def test_a_shaken_photograph_is_sharpened_though_light_came_from_beyond_its_fram
 
 
 @pytest.mark.slow
+def test_few_random_measurements_settle():
+    image = transform.resize(photographs.coins(), (256, 256))[:96, :96]
+    A = operators.subsampled(jax.random.key(0), operators.DCT(image.shape), image.size // 7)
+    found = jaxmf.reconstruct(A, measure(A, image, 0.002), image.shape)
+    assert found.converged and 0.5 < found.var.mean() / error(found.mean, image) < 2
+
+
+@pytest.mark.slow
 def test_colors_help_each_other_in_any_precision(x64):
     image = transform.resize(photographs.chelsea(), (*SHAPE, 3))
     seen = np.random.default_rng(0).random(image.shape) < 0.4

@@ -36,6 +36,8 @@ LANCZOS_STEPS = 16
 CG_TOLERANCE, CG_STEPS = 0.05, 5
 # σ starts at the image's contrast and falls by at most this factor a step, so that large shapes settle first.
 COOLING = 0.83
+# Below its true level D takes noise for detail, and α leaps. If σ followed at once, the two would oscillate.
+WARMING = 1.02
 # Bounds on the condition number of the linear step, and on how far σ falls.
 LEAST_NOISE, LEAST_SIGMA = 1e-5, 1e-3
 
@@ -136,5 +138,7 @@ class ImagePassing(Iteration[Messages]):
         noise = inner(misfit, misfit) / self.seen.mean() / (max(m - n, 0) + left)
         sigma = jnp.sqrt(v * (max(n - m, 0) + left) / dof)
         least = jnp.maximum(COOLING * state.sigma, LEAST_SIGMA * self.contrast)
-        sigma = jnp.clip(jnp.sqrt(sigma * state.sigma), least, self.contrast)
+        sigma = jnp.clip(
+            jnp.sqrt(sigma * state.sigma), least, jnp.minimum(WARMING * state.sigma, self.contrast)
+        )
         return sigma, jnp.maximum(jnp.sqrt(noise * state.noise), LEAST_NOISE * sigma**2 * values.max())

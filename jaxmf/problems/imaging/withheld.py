@@ -1,7 +1,7 @@
 """What the withheld measurements say of an estimate and of its error map."""
 
 import numpy as np
-from scipy.ndimage import uniform_filter
+from scipy.ndimage import maximum_filter, minimum_filter
 
 from jaxmf.problems.imaging.passing import Passed
 from jaxmf.solve import Status
@@ -11,8 +11,8 @@ from jaxmf.solve import Status
 SIGNIFICANCE, CLEAR_GAIN = 3.0, 0.7
 # With more measurements than this per pixel, what is missing is mostly holes.
 MOST_MEASURED = 0.75
-# A pixel is by a hole if this share of a square this wide around it is unresolved.
-HOLE_SHARE, HOLE_WIDTH = 0.97, 7
+# A hole holds a square this wide, on which the diagonal of 1 − R is this close to 1.
+HOLE_WIDTH, UNRESOLVED = 5, 0.05
 
 
 def verdict(passed: Passed, y: np.ndarray, finite: bool) -> tuple[Status, float, str]:
@@ -34,13 +34,13 @@ def calibrated(
     """The error map, scaled down if the withheld measurements show the error to be smaller.
 
     They show it if A's spectrum is as flat as a random matrix's, so that a withheld row is like a direction
-    that was never measured, and if the pixel is not by a hole. A row's squared norm is 1 / α.
+    that was never measured, and if the pixel is not in a hole. A row's squared norm is 1 / α.
     """
     (values, counts), alpha = map(np.asarray, passed.spectrum), len(y) / var.size
     if alpha > MOST_MEASURED or counts.sum() * (counts @ values**2) > (1.1 + alpha) * (counts @ values) ** 2:
         return var
     square = 1, HOLE_WIDTH, HOLE_WIDTH
-    outside = uniform_filter(1.0 * (uniform_filter(unresolved, square) > HOLE_SHARE), square) < 1e-6
+    outside = ~maximum_filter(minimum_filter(np.abs(unresolved - 1) < UNRESOLVED, square), square)
     if not outside.any():
         return var
     squares = (y - passed.predicted)[passed.withheld] ** 2
