@@ -1,6 +1,7 @@
 """State evolution, thresholds and seeded matrices."""
 
 import json
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,8 +12,11 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
 import jaxmf
+from benchmarks._models import own
 from benchmarks.harness import Row, python, timed
 from jaxmf import channels, operators, priors, theory
+from jaxmf.planted import GLM
+from jaxmf.planted.predictions import predictions, transitions
 
 _Z = np.linspace(-9, 9, 73)
 _WEIGHTS = np.exp(-(_Z**2) / 2) / np.exp(-(_Z**2) / 2).sum()
@@ -112,6 +116,52 @@ def _curves() -> Iterator[Row]:
     yield Row("`grad(state_evolution)`", "in the model", ours.best, result=f"first call {ours.first:.1f} s")
 
 
+def sweep_theory(name: str) -> None:
+    """Print the CPU seconds that the theory of 32 models at 32 rates takes, with its compilation."""
+    builders = {
+        "noiseless": lambda rho: GLM(priors.GaussBernoulli(rho), channels.Gaussian()),
+        "noisy": lambda rho: GLM(priors.GaussBernoulli(rho), channels.Gaussian(1e-4)),
+        "own": own,
+    }
+    builders[name](0.5)
+    start = time.process_time()
+    for rho in np.linspace(0.02, 0.95, 32).tolist():
+        predictions(builders[name](rho), np.linspace(0.05, 2, 32)), transitions(builders[name](rho))
+    print(time.process_time() - start)
+
+
+def learning() -> Iterator[Row]:
+    """The theory that comes with a sweep, learning curves, and draws from log Z."""
+    for name, limit in ("noiseless", 1), ("noisy", 3), ("own", 6):
+        call = f"from benchmarks.theory import sweep_theory; sweep_theory({name!r})"
+        seconds = float(python("-c", call).stdout)
+        case = f"32 models × 32 rates, {name}; CPU time with compilation"
+        yield Row("a sweep's theory", case, seconds, target=f"under {limit} s", met=seconds < limit)
+    teacher, rates = (priors.Gaussian(), channels.Sign()), np.linspace(0.1, 10, 100)
+    for loss in ("logistic", "hinge"):
+        student = priors.Penalty(l2=0.05), channels.Loss(loss)
+        ours = timed(lambda student=student: theory.state_evolution(*teacher, rates, student=student))
+        result = f"first call {ours.first:.1f} s"
+        yield Row(
+            "learning curve",
+            f"{loss}, 100 rates",
+            ours.best,
+            result=result,
+            target="under 1 s",
+            met=ours.best < 1,
+        )
+    model, key, z = own(0.2), jax.random.key(0), jax.random.normal(jax.random.key(1), (4096,))
+    draws = {
+        "prior": lambda: model.prior.sample(key, (4096,)),
+        "channel": lambda: model.channel.sample(key, z),
+    }
+    for part, draw in draws.items():
+        ours = timed(draw)
+        yield Row(
+            "`sample` from log Z", f"a {part}, 4096 draws", ours.best, result=f"first call {ours.first:.1f} s"
+        )
+
+
 def _step(bits: int, n: int) -> Row:
     prior, steps = priors.GaussBernoulli(0.4), 20
     with jax.enable_x64(bits == 64):
@@ -127,6 +177,7 @@ def _step(bits: int, n: int) -> Row:
 
 def speed() -> Iterator[Row]:
     """Each feature beside a NumPy or SciPy baseline that uses the same formulas."""
+    yield from learning()
     with jax.enable_x64(True):
         yield from _curves()
         design = timed(lambda: theory.design_seeding(priors.GaussBernoulli(0.4), None, 2**20), 0)

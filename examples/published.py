@@ -10,7 +10,7 @@ from jaxmf.plot.style import COLORS, MARKERS, new_figure, save
 
 
 def main(out: Path = Path("published.png"), small: bool = False) -> None:
-    n, points, dots = (200, 5, 1) if small else (4000, 120, 9)
+    n, points, dots = (200, 5, 1) if small else (2000, 80, 5)
     figure, panels = new_figure(2, 2, size=(4.6, 3.5))
 
     def draw(
@@ -29,7 +29,7 @@ def main(out: Path = Path("published.png"), small: bool = False) -> None:
         )
         curve = theory.state_evolution(prior, channel, rates, student=student, tol=1e-5)
         model = planted.GLM(prior, channel, student)
-        runs = [planted.simulate(seed, model, n, rate, max_steps=1000) for seed, rate in enumerate(few)]
+        runs = [planted.simulate(seed, model, n, rate) for seed, rate in enumerate(few)]
         panel.plot(rates, getattr(curve, measure), color=COLORS[style], label=label)
         panel.plot(few, [getattr(run, measure) for run in runs], MARKERS[style], color=COLORS[style], ms=4)
         panel.set(xlabel=r"$\alpha$", ylabel="generalization error")
@@ -43,8 +43,8 @@ def main(out: Path = Path("published.png"), small: bool = False) -> None:
     if not small:
         for loss, l2 in ("square", 0.571), ("hinge", 0.1), ("logistic", 0.01):
             student = priors.Penalty(l2=l2), channels.Loss(loss)
-            draw(panels[1], (1, 12), normal, channels.Sign(), student, f"{loss}, penalty {l2}")
-        draw(panels[1], (1, 12), normal, channels.Sign(), label="Bayes")
+            draw(panels[1], (1, 7), normal, channels.Sign(), student, f"{loss}, penalty {l2}")
+        draw(panels[1], (1, 7), normal, channels.Sign(), label="Bayes")
         panels[1].set(title="learning a perceptron", yscale="log")
         panels[1].legend()
 

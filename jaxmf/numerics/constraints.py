@@ -48,6 +48,9 @@ def parameter(constraint: Constraint, default: Any = dataclasses.MISSING, *, ran
         constraint: Where its values lie.
         default: Its value if none is given.
         rank: The number of trailing axes of one value; any axes before them run over entries or groups.
+
+    Returns:
+        The field, to assign in the body of a prior or a channel.
     """
     metadata = {"constraint": constraint, "domain": constraint.domain, "rank": rank}
     return eqx.field(converter=as_float, default=default, metadata=metadata)

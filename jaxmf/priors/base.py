@@ -71,7 +71,7 @@ class Prior(Parametrized):
     def sample(self, key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike = float) -> Array:
         """Independent draws. From log Z alone they come from a table, which is exact at the atoms."""
         hint = f"{type(self).__name__} cannot be sampled from log Z; add a method sample(key, shape, dtype)"
-        if self.is_complex or not self.has_log_z or self.moments().var.ndim:
+        if self.is_complex or not self.has_log_z:
             raise InputError(hint)
         x = _draw(cast(self, jnp.result_type(dtype)), key, tuple(shape), jnp.result_type(dtype))
         if not isinstance(x, jax.core.Tracer) and jnp.isnan(x).any():

@@ -12,6 +12,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from jaxmf.errors import InputError
 from jaxmf.numerics.arrays import abs2
 from jaxmf.numerics.landmarks import Landmarks, invert, locate
 from jaxmf.numerics.quadrature import BUMP, spread, unsorted_panels
@@ -84,6 +85,10 @@ def survey(prior: "Prior", dtype: DTypeLike) -> Chart:
 
 def draw(prior: "Prior", key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Draws from the atoms and from a table of the rest; NaN if their masses do not add up to 1."""
+    if prior.moments(dtype).var.ndim:
+        raise InputError(
+            f"{type(prior).__name__} has parameters per entry; add a method sample(key, shape, dtype)"
+        )
     chart = prior.chart(dtype)
     marks, kept = chart.landmarks, digits_kept(chart.size.dtype)
 

@@ -48,6 +48,8 @@ class Design(Profile):
     """A designed profile.
 
     Attributes:
+        rates: The rows of each row block, per column of a block.
+        variances: N times the variance of the entries of each block.
         steps: How many steps AMP needs, by state evolution, on an unlucky instance.
     """
 
