@@ -104,7 +104,11 @@ class Channel(Parametrized):
         """`is_additive`, or the same as found from log Z."""
         if self.is_additive or self.has_own_quadrature or self.labels() is not None:
             return self.is_additive
-        return find_support(self).is_additive
+        try:
+            return find_support(self).is_additive
+        except InputError:
+            # To know it only saves time; `labels` has already refused a channel that cannot do without.
+            return False
 
     def component(self) -> "Channel | None":
         """If z may be complex and each part is measured by itself, the real channel that sees √2 times it."""

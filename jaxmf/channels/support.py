@@ -49,7 +49,7 @@ def find_support(channel: "Channel") -> Support:
         return _support(structure, kinds)
     except (jax.errors.TracerArrayConversionError, jax.errors.UnexpectedTracerError) as error:
         raise InputError(
-            f"{type(channel).__name__} holds a parameter in a closure: make it a field, or define outcomes"
+            f"{type(channel).__name__} holds a parameter in a closure: make it a field, or list the labels"
         ) from error
 
 

@@ -68,7 +68,7 @@ def _run(traced: core.ClosedJaxpr, arguments: Sequence[Any]) -> list[Array]:
         kind = step.primitive.name
         inputs = [read(values, name, getattr(name, "val", None)) for name in step.invars]
         known = [read(logarithms, name, None) for name in step.invars]
-        is_real = all(jnp.issubdtype(name.aval.dtype, jnp.floating) for name in step.invars)
+        is_real = all(jnp.issubdtype(jax.typeof(x).dtype, jnp.floating) for x in inputs)
         called = step.params["call_jaxpr"].jaxpr.debug_info.func_name if kind == "custom_jvp_call" else None
         if kind == "jit" and step.params["name"] not in ("tail", "interval", "_each"):
             outputs = _run(step.params["jaxpr"], inputs)

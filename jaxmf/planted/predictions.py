@@ -95,7 +95,7 @@ class _Theory:
     def _part(self, name: str) -> tuple[Recipe, bool]:
         """How to build a part inside `jit`, and whether it is new each time, as one with a closure is."""
         part = getattr(self.model, name)
-        is_new = jax.tree.structure(part) != jax.tree.structure(_field(self.make, name))
+        is_new = len({jax.tree.structure(each) for each in (part, _field(self.make, name))}) > 1
         return Partial(_field, self.make, name) if is_new else Partial(_itself, part), is_new
 
     def inputs(self, name: str = "prior") -> InputTable:
@@ -146,7 +146,8 @@ def _evolve(make: Recipe, spectrum: Spectrum | None, alpha: Array) -> Evolution:
     teacher = scalar.Model(model.prior, model.channel, alpha)
     teacher = eqx.tree_at(lambda teacher: teacher.depth, teacher, jnp.asarray(_EXACT**2))
     matrix = alpha if spectrum is None else spectrum.modes(alpha)
-    recursion = Mismatched.of(teacher, matrix, "uninformed", Student(*model.believed, model.learn))
+    prior, channel = model.believed
+    recursion = Mismatched.of(teacher, matrix, "uninformed", Student(prior, channel, model.learn))
     return dataclasses.replace(evolve(recursion, _MOST_STEPS, 1e-7, False), student=None)
 
 
@@ -192,9 +193,7 @@ def _student_transitions(theory: _Theory, weak: float, algorithmic: float) -> di
 def spike_parts(model: Any) -> tuple[Array, Array]:
     """A spike's noise variance, and numbers that tell its priors from others."""
     model = model() if callable(model) else model
-    return model.var, jnp.concatenate(
-        [_signature.__wrapped__(lambda prior=prior: prior) for prior in model.priors]
-    )
+    return model.var, jnp.concatenate([_signature(Partial(_itself, prior)) for prior in model.priors])
 
 
 def predictions(
@@ -212,11 +211,12 @@ def predictions(
         `theory_mse`, `theory_overlap`, `theory_self_overlap` and, for a `GLM`, `theory_generalization_error`,
         each with a value per rate; NaN where the theory fails. Nothing if the model has no theory.
     """
+    found: dict[str, np.ndarray] = {}
     rates, theory = np.atleast_1d(np.asarray(alpha, float)), _Theory(model)
     try:
         with np.errstate(all="ignore"):
             if isinstance(theory.model, Spiked):
-                factors, found = theory.factors(), {}
+                factors = theory.factors()
                 controls = 1 / np.broadcast_to(
                     np.asarray(theory.model.var if var is None else var, float), rates.shape
                 )

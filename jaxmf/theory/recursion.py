@@ -22,28 +22,22 @@ class Evolution(Solution):
 
     Attributes:
         mse: The mean squared error per entry.
-        overlap: E x x̂.
-        self_overlap: E x̂².
+        overlap: E x x̂; for a `Vector` prior, the matrix E x x̂ᵀ.
+        self_overlap: E x̂², likewise.
         generalization_error: On a fresh row, the chance of a wrong label or, where y is not a label, the mean
             squared error of its prediction.
         blocks: For a seeded matrix, that of each column block.
         history: If asked for, the MSE after each step; for a seeded matrix, that of each block.
         student: For a mismatched or learning student, its final prior and channel.
-        overlap: E x x̂; for a `Vector` prior, the matrix E x x̂ᵀ.
-        self_overlap: E x̂², likewise.
-        generalization_error: The chance of a wrong label on a fresh row of F, or else y's mean squared error.
     """
 
     mse: Float[Array, ""]
-    overlap: Float[Array, ""]
-    self_overlap: Float[Array, ""]
+    overlap: Float[Array, "*k"]
+    self_overlap: Float[Array, "*k"]
     generalization_error: Float[Array, ""]
     blocks: Float[Array, " blocks"] | None = None
     history: Float[Array, "steps *blocks"] | None = None
     student: Any = None
-    overlap: Array | None = None
-    self_overlap: Array | None = None
-    generalization_error: Float[Array, ""] | None = None
 
 
 class Errors(NamedTuple):

@@ -151,3 +151,12 @@ def test_complex_measurements_obey_their_theory(make):
 def test_a_blind_guess_errs_by_the_variance_of_y(make):
     expected = {channels.Abs: 1 - 2 / np.pi, channels.ReLU: 0.5 - 0.5 / np.pi, channels.Outliers: 1.05}[make]
     assert jax.jit(lambda: make().generalization_error(1.0, 0.0, 0.0))() == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_traced_closure_needs_its_labels():
+    def drawn(width, labels):
+        return channels.Custom(lambda y, z: door(y, z, width), labels).sample(jax.random.key(0), jnp.ones(2))
+
+    np.testing.assert_array_equal(jax.jit(lambda width: drawn(width, [-1, 1]))(0.5), [1, 1])
+    with pytest.raises(InputError, match="holds a parameter in a closure"):
+        jax.jit(lambda width: drawn(width, None))(0.5)
