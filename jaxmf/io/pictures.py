@@ -18,8 +18,8 @@ def read_picture(path: str | Path) -> np.ndarray:
     """
     try:
         with Image.open(path) as file:
-            if getattr(file, "n_frames", 1) > 1 and file.format != "MPO":
-                raise InputError(f"holds {file.n_frames} pictures; save one, or a stack as .npy", path)
+            if (frames := getattr(file, "n_frames", 1)) > 1 and file.format != "MPO":
+                raise InputError(f"holds {frames} pictures; save one, or a stack as .npy", path)
             picture = ImageOps.exif_transpose(file)
             if picture.mode[0] in "IF":
                 return np.asarray(picture)

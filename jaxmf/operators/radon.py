@@ -1,6 +1,7 @@
 """Parallel-beam tomography."""
 
 import math
+from typing import Any
 
 import equinox as eqx
 import jax

@@ -99,7 +99,8 @@ class Wavelet(Orthonormal):
         return signal
 
     def rmv(self, r: Inexact[Array, " n"]) -> Inexact[Array, " n"]:
-        r, details = r.reshape(self.grid), []
+        r = r.reshape(self.grid)
+        details: list[Array] = []
         for _ in range(self.levels):
             mixed = self._filter(r, transposed=False)
             starts = itertools.product((0, 1), repeat=r.ndim)

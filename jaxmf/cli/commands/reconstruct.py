@@ -39,8 +39,8 @@ def command(
     """Restore a noisy, blurred or damaged picture, or reconstruct one from a scan, with nothing to tune."""
     from jaxmf.problems.imaging.solver import reconstruct
 
-    given = {"kernel": kernel, "mask": mask, "maps": maps, "angles": angles, "matrix": matrix, "shape": shape}
-    given = {name: value for name, value in given.items() if value is not None}
+    named = {"kernel": kernel, "mask": mask, "maps": maps, "angles": angles, "matrix": matrix, "shape": shape}
+    given = {name: value for name, value in named.items() if value is not None}
     build, takes = next(kind for name, kind in _KINDS.items() if name in given or not name)
     if extra := [name for name in given if name not in takes]:
         raise InputError(f"--{extra[0]} does not go with {' and '.join('--' + name for name in takes)}")

@@ -64,8 +64,11 @@ def reading(maps: Array, outputs: Array) -> tuple[Array, Array, Array]:
 @jax.jit
 def refine(weights: Any, maps: Array, unit: Array) -> tuple[Array, Array, Array]:
     """The planes, their variances, and the variance of the noise."""
+    # A negative sample of the diagonal shows that A mixes pixels. Then only the samples' mean says anything.
+    diagonal = maps[..., 8]
+    steady = maps.at[..., 8].set(jnp.where(diagonal.min() < -0.1, diagonal.mean(), diagonal))
     change, log_error, log_noise = jax.lax.map(
-        lambda pose: reading(maps, in_pose(weights, maps, pose)), jnp.array(POSES, jnp.int32)
+        lambda pose: reading(steady, in_pose(weights, maps, pose)), jnp.array(POSES, jnp.int32)
     )
     mean, var = maps[..., 0] + change.mean(0), jnp.exp(2 * log_error).mean(0)
     noise = jnp.maximum(jnp.exp(2 * log_noise.mean()) - LEAST_NOISE**2, 0)
