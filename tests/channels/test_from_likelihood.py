@@ -134,6 +134,7 @@ def test_a_likelihood_that_is_not_normalized_gives_no_number(x64):
 
 
 @pytest.mark.parametrize("make", [lambda: channels.Probit(0.1), lambda: channels.Quantized([-0.5, 0.3], 0.1)])
+@slow
 def test_complex_measurements_obey_their_theory(make):
     channel, (q, v), rng = make(), np.float32([0.7, 0.3]), np.random.default_rng(0)
     omega, rest = (rng.standard_normal((2, 40_000, 2), np.float32) * 0.5**0.5).view(np.complex64)[..., 0]
@@ -145,9 +146,8 @@ def test_complex_measurements_obey_their_theory(make):
     np.testing.assert_allclose(measured, [fisher, fisher, entropy], rtol=0.02)
 
 
-@pytest.mark.parametrize(
-    "make", [channels.Abs, *(pytest.param(x, marks=slow) for x in (channels.ReLU, channels.Outliers))]
-)
+@pytest.mark.parametrize("make", [channels.Abs, channels.ReLU, channels.Outliers])
+@slow
 def test_a_blind_guess_errs_by_the_variance_of_y(make):
     expected = {channels.Abs: 1 - 2 / np.pi, channels.ReLU: 0.5 - 0.5 / np.pi, channels.Outliers: 1.05}[make]
     assert jax.jit(lambda: make().generalization_error(1.0, 0.0, 0.0))() == pytest.approx(expected, rel=1e-4)

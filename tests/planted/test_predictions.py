@@ -70,6 +70,7 @@ def test_spikes():
     np.testing.assert_allclose(rates(sparse, "algorithmic", "information"), [0.0025, 0.00608], rtol=1e-3)
 
 
+@slow
 def test_a_spike_with_a_mean_jumps_at_its_algorithmic_threshold():
     prior = priors.GaussBernoulli(0.02, 1.0, 0.01)
     weak, information, algorithmic = rates(Spiked(prior, 1.0), "weak", "information", "algorithmic")
@@ -82,6 +83,7 @@ def test_a_spike_with_a_mean_jumps_at_its_algorithmic_threshold():
     )
 
 
+@slow
 def test_a_closure_compiles_once():
     traces = []
 

@@ -137,6 +137,7 @@ def test_too_many_atoms_give_no_number(x64):
         cast(crowded, np.float32).sample(jax.random.key(0), (3,))
 
 
+@slow
 def test_qpsk_is_two_binary_signals(x64):
     qpsk = priors.Discrete(np.array([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j]))
     np.testing.assert_allclose(integrals(qpsk), integrals(priors.Binary()), rtol=1e-4, atol=1e-6)
