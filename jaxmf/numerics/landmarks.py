@@ -73,7 +73,8 @@ def locate(
         The features, each to within `finest` or a small part of its width.
     """
     offsets = (np.arange(window) - (window - 1) / 2).astype(low.dtype)
-    first = (high - low) / (count * (window - 4))
+    # The first windows overlap so far that one of them decides a tie between any two neighbors.
+    first = (high - low) / (count * (window - 5))
 
     def look(state: tuple[Landmarks, Array, Array]) -> tuple[Landmarks, Array, Array]:
         marks, level, _ = state
