@@ -45,6 +45,13 @@ def test_units_and_offsets_change_nothing(scale, offset):
     np.testing.assert_allclose(moved.var / scale**2, plain.var, rtol=0.05)
 
 
+def test_strong_noise_is_found_and_removed():
+    y = measure(MISSING, IMAGE, 0.1)
+    found = jaxmf.reconstruct(MISSING, y, SHAPE)
+    assert found.converged and 0.7 < found.noise**0.5 / 0.1 < 1.4
+    assert error(found.mean[SEEN], IMAGE[SEEN]) < 0.6 * error(y, IMAGE[SEEN])
+
+
 def test_measurements_that_belong_to_no_image_fail_the_check():
     with pytest.warns(RuntimeWarning, match="withheld"):
         found = jaxmf.reconstruct(MISSING, np.random.default_rng(0).permutation(IMAGE[SEEN]), SHAPE)

@@ -94,6 +94,7 @@ class ImagePassing(Iteration[Messages]):
     spectrum: Spectrum
     first: Stack
     denoiser: Any
+    least_noise: Float[Array, ""]
 
     @property
     def contrast(self) -> Array:
@@ -141,4 +142,7 @@ class ImagePassing(Iteration[Messages]):
         sigma = jnp.clip(
             jnp.sqrt(sigma * state.sigma), least, jnp.minimum(WARMING * state.sigma, self.contrast)
         )
-        return sigma, jnp.maximum(jnp.sqrt(noise * state.noise), LEAST_NOISE * sigma**2 * values.max())
+        noise = jnp.maximum(jnp.sqrt(noise * state.noise), LEAST_NOISE * sigma**2 * values.max())
+        noise = jnp.maximum(noise, self.least_noise)
+        # A column has unit norm, so no pixel is seen more clearly than through the noise.
+        return jnp.maximum(sigma, jnp.sqrt(noise)), noise

@@ -75,14 +75,14 @@ class Passed(NamedTuple):
     spectrum: Spectrum
 
 
-def pass_messages(A: Planes, y: Any, max_steps: int) -> Passed:
+def pass_messages(A: Planes, y: Any, max_steps: int, least_noise: float = 0.0) -> Passed:
     """Let the messages settle without a few measurements, and then take in those too."""
     m = len(y) // (1 + A.is_complex)
     count = max(int(WITHHELD * m), min(FEWEST_WITHHELD, m // 6))
     withheld = np.tile(np.random.default_rng(0).permutation(m) < count, 1 + A.is_complex)
     seen = jnp.asarray(np.float32(~withheld))
     A, first = A.decorrelated(membrane(A, y, seen))
-    iteration = ImagePassing(A, y, seen, spectrum(A, y), first, trained("denoiser"))
+    iteration = ImagePassing(A, y, seen, spectrum(A, y), first, trained("denoiser"), jnp.float32(least_noise))
     settling = _advance(iteration, _start(iteration), np.int32(max_steps), np.float32(TOLERANCE))
     iteration = dataclasses.replace(iteration, seen=jnp.asarray(np.ones(len(y), np.float32)))
     run = _start(iteration)._replace(state=settling.state._replace(averaged=jnp.int32(-JOINING_STEPS)))

@@ -28,6 +28,9 @@ from jaxmf.solve.status import ending
 # The networks' working memory for each pixel of a plane, and the messages' for each pixel of the stack.
 PLANE_BYTES, STACK_BYTES = 400, 250
 FEWEST_MEASUREMENTS = 12
+# Messages can mistake strong noise for detail. They run again if the refinement finds this many times their
+# noise variance, and a standard deviation of this share of the image's steepness.
+NOISE_GAP, STRONG_NOISE, MOST_RUNS = 1.2, 0.4, 3
 
 
 class Reconstruction(Solution):
@@ -130,9 +133,14 @@ def _reconstruct(planes: Planes, y: np.ndarray, max_steps: int) -> Reconstructio
             withheld_error=np.float64(0),
             reason="converged: a flat image fits the measurements exactly",
         )
-    passed = pass_messages(planes, y, max_steps)
-    maps, unit = clues(passed.A, y, passed.state)
-    mean, var, noise = refine(trained("refiner"), maps, unit)
+    least_noise = 0.0
+    for _ in range(MOST_RUNS):
+        passed = pass_messages(planes, y, max_steps, least_noise)
+        maps, unit = clues(passed.A, y, passed.state)
+        mean, var, noise = refine(trained("refiner"), maps, unit)
+        if not noise > max(NOISE_GAP * passed.state.noise, (STRONG_NOISE * unit) ** 2):
+            break
+        least_noise = float(noise)
     mean = refit(passed.A, y, mean, var, jnp.maximum(noise, passed.state.noise))
     var = calibrated(np.asarray(var), np.asarray(maps)[..., -1], passed, np.asarray(y), float(noise))
     status, share, reason = verdict(passed, np.asarray(y), bool(np.isfinite(mean).all()))
