@@ -28,6 +28,8 @@ nav:
   - planted.md
   - sweeps.md
   - recovery.md
+  - operators.md
+  - images.md
   - regression.md
   - minimizers.md
   - models.md

@@ -133,7 +133,7 @@ def spike(rho):
         (noiseless, 256, 100, (0.35, 0.75)),
         pytest.param(noiseless, 1024, 500, (0.35, 0.75), marks=slow),
         pytest.param(noisy, 1024, 500, (0.35, 0.75), marks=slow),
-        pytest.param(one_bit, 512, 500, (1.0, 2.0), marks=slow),
+        pytest.param(one_bit, 2048, 500, (1.0, 2.0), marks=slow),
         pytest.param(spike, 1024, 200, (1.0, 1.0), marks=slow),
     ],
 )
