@@ -65,7 +65,7 @@ def _rotated(spans: list[Span], route: Route, slot: Array, vector: Array, shape:
         return span.combine(span.table_sum(vector), vector)
     opening = jnp.where(span.rows == span.row(slot), lengths, 0).astype(span.top.ahead.dtype)
     if route == Route.NOISE:
-        return opening * len(span.top.probe) ** 0.5
+        return opening * span.top.probes.shape[1] ** 0.5
     span, new = span.absorb(slot, vector)
     image = jnp.where(span.rows < jnp.minimum(span.row(slot), shape.m), new.seen, opening)
     spans[0] = span.noted(slot, image, opening - span.ahead(slot))

@@ -35,20 +35,20 @@ class Top(NamedTuple):
     Attributes:
         rows: The block that is being filled.
         ahead: The coordinates of that block's draws.
-        probe: The sum of the directions with random signs, which tests orthogonality to all of them at once.
+        probes: Two sums of the directions with random signs, which test orthogonality to all of them at once.
         used: The number of rows of V so far. Some may be zero.
     """
 
     rows: Rows
     ahead: Inexact[Array, "room block"]
-    probe: Inexact[Array, " n"]
+    probes: Inexact[Array, "2 n"]
     used: Int[Array, ""]
 
     @classmethod
     def empty(cls, block: int, room: int, n: int, tables: int, dtype: Any) -> "Top":
         """No direction yet."""
         rows = Rows(jnp.zeros((block, n), dtype), (jnp.zeros((block, room), dtype),) * tables)
-        return cls(rows, jnp.zeros((room, block), dtype), jnp.zeros(n, dtype), jnp.int32(0))
+        return cls(rows, jnp.zeros((room, block), dtype), jnp.zeros((2, n), dtype), jnp.int32(0))
 
 
 class Absorbed(NamedTuple):
@@ -120,7 +120,7 @@ class Span(NamedTuple):
         Gram–Schmidt is repeated only while that may be above √ε / 4, which is seldom.
         """
         eps, size = jnp.finfo(vector.dtype).eps, jnp.sqrt(inner(vector, vector))
-        slack, (rows, ahead, probe, _), row = eps**0.5 / 4, self.top, self.row(slot)
+        slack, (rows, ahead, probes, _), row = eps**0.5 / 4, self.top, self.row(slot)
 
         def remove(first: Array, rows: Rows, _: Array, total: tuple[Array, ...]) -> tuple[Array, ...]:
             rest, coordinates, known = total
@@ -136,7 +136,7 @@ class Span(NamedTuple):
             total, before, _, passes = state
             rest, *_ = total = self._fold(remove, total)
             length = jnp.sqrt(inner(rest, rest))
-            doubtful = (jnp.abs(inner(probe, rest)) > slack * length) | (length < slack * before)
+            doubtful = (jnp.abs(_dots(probes, rest)).sum() / 2 > slack * length) | (length < slack * before)
             return total, length, doubtful, passes + 1
 
         def due(state: tuple[Any, ...]) -> Array:
@@ -152,7 +152,8 @@ class Span(NamedTuple):
             )
             ahead = _put(ahead, row, jnp.conj(_part(seen, self.row(0), ahead.shape[1]))[None])
         rows = rows._replace(basis=_put(rows.basis, slot, direction[None]))
-        top = Top(rows, ahead, probe + jnp.sign(self.draws[-1][slot, 0].real) * direction, row + 1)
+        signs = jnp.sign(jnp.stack([self.draws[-1][slot, k].real for k in (0, -1)]))
+        top = Top(rows, ahead, probes + signs[:, None] * direction, row + 1)
         return self._replace(top=top), Absorbed(
             jnp.where(self.rows == row, length, coordinates), length, known, seen
         )
@@ -164,7 +165,7 @@ class Span(NamedTuple):
             vector = vector if of_draws is None else vector + _sum(of_draws, first, draws)
             return vector + _sum(coordinates, first, rows.basis)
 
-        return self._fold(add, jnp.zeros_like(self.top.probe))
+        return self._fold(add, jnp.zeros_like(self.top.probes[0]))
 
     @property
     def rows(self) -> Array:
