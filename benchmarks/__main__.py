@@ -14,9 +14,7 @@ PAGE = ROOT / "docs" / "performance.md"
 DEVICES = ("gpu", "h100")
 
 HEADER = (
-    "| topic | feature | case | jaxmf | peer | peer's time | ratio | also measured | target |\n"
-    + "|---" * 9
-    + "|"
+    "| topic | feature | case | jaxmf | peer | peer's time | ratio | also | target |\n" + "|---" * 9 + "|"
 )
 
 
@@ -40,8 +38,10 @@ def update_page(topic: str, rows: list[str]) -> None:
     """Put a topic's rows between its two marks in the manual."""
     mark = f"<!-- {topic} -->"
     before, _, after = PAGE.read_text(encoding="utf-8").split(mark)
-    # The manual shows neither the topic nor the target.
-    table = ["|" + "|".join(row.split("|")[2:-2]) + "|" for row in [*HEADER.splitlines(), *rows]]
+    cells = [row.split("|")[2:-2] for row in [*HEADER.splitlines(), *rows]]
+    # The manual shows neither the topic, nor the target, nor an empty column.
+    columns = [column for column in zip(*cells, strict=True) if "".join(column[2:]).strip()]
+    table = ["|" + "|".join(row) + "|" for row in zip(*columns, strict=True)]
     PAGE.write_text("\n".join([before + mark, "", *table, "", mark + after]), encoding="utf-8")
 
 

@@ -149,9 +149,6 @@ def estimate(name: str) -> dict[str, Any]:
                         memory,
                         used.temp_size_in_bytes + used.argument_size_in_bytes + used.output_size_in_bytes,
                     )
-                    if folder := os.environ.get("JAXMF_KEEP_HLO"):
-                        with open(f"{folder}/{name}-{len(programs)}.txt", "w") as file:
-                            file.write(executable.as_text())
                 total.add(programs[key].cost({loop: share * count for loop, count in watch.trips.items()}))
             calls += len(noted)
     instances = sum(map(len, sweep.chunks))
@@ -174,16 +171,17 @@ def speed() -> Iterator[Row]:
             raise RuntimeError(f"{name} could not be compiled for an H100; is the CUDA plugin installed?")
         found = json.loads(run.stdout)
         kernels, flops, traffic = (found[key] / found["steps"] for key in ("kernels", "flops", "bytes"))
+        share = found["tensor_flops"] / max(found["flops"], 1)
+        products = f", {flops / 1e9:.3g} GFLOP ({share:.0%} in bfloat16)" if flops else ""
         batched = found["calls"] < found["instances"] / 8 and found["compilations"] <= 2
         limit = 5 if name == "compressed-sensing" else float("inf")
         yield Row(
             f"`{name}`",
             f"N = {settings['parameters']['n']}, {found['instances']} instances; **estimate**",
             found["seconds"],
-            result=f"per step of {found['lanes']} lanes: {kernels:.0f} kernels, {traffic / 1e6:.3g} MB, "
-            f"{flops / 1e9:.3g} GFLOP of products ({found['tensor_flops'] / max(found['flops'], 1):.0%} in "
-            f"bfloat16); peak {found['memory'] / 1e9:.2g} GB; {found['compilations']} compiled; "
-            f"{found['calls']} calls from the host",
+            result=f"a step of {found['lanes']} lanes: {kernels:.0f} kernels, {traffic / 1e9:.3g} GB"
+            f"{products}; peak {found['memory'] / 1e9:.2g} GB; compilations {found['compilations']}; "
+            f"host calls {found['calls']}",
             target="batched, two compilations" + (", 5 s" if limit == 5 else ""),
             met=batched and found["seconds"] < limit,
         )

@@ -1,6 +1,10 @@
-"""Minimizers beside skglm, celer and scikit-learn, and solvers trained as layers."""
+"""Minimizers beside skglm, celer and scikit-learn, and solvers trained as layers.
+
+The rows of `l1` need skglm and celer, whose numba may want an older NumPy; put them on PYTHONPATH.
+"""
 
 import functools
+import importlib.util
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -140,7 +144,8 @@ def layers() -> Iterator[Row]:
 def speed() -> Iterator[Row]:
     with warnings.catch_warnings(action="ignore"):
         yield from logistic()
-        yield from lasso()
+        if all(map(importlib.util.find_spec, ("skglm", "celer"))):
+            yield from lasso()
 
 
 def targets() -> Iterator[Row]:

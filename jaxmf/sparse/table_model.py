@@ -20,7 +20,7 @@ MOST_ARITY = 60
 
 @dataclasses.dataclass(frozen=True)
 class TableModel:
-    """P(x) ∝ Πₐ exp(log_tables[a][x[scopes[a]]]).
+    """P(x) ∝ Πₐ exp(`log_tables[a][x[scopes[a]]]`).
 
     Attributes:
         states: The number of states of each variable.

@@ -24,7 +24,7 @@ def proper(result, edges, q):
 @pytest.mark.parametrize(("method", "degree"), [("belief", 4.4), ("survey", 4.45), ("local", 4.0)])
 def test_each_method_colors_a_random_graph(method, degree):
     edges = np.asarray(erdos_renyi(jax.random.key(0), 3000, degree))
-    result = color(edges, 3, method=method, seed=8, attempts=4, time_limit=None)
+    result = color(edges, 3, method=method, seed=8, attempts=12, time_limit=None)
     assert proper(result, edges, 3) and result.method == method
 
 

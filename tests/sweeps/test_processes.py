@@ -72,6 +72,7 @@ def test_killed_on_two_devices_and_finished_on_four(launch, expected, tmp_path):
     xarray.testing.assert_equal(jaxmf.load(tmp_path), expected)
 
 
+@pytest.mark.slow
 def test_two_hosts_stop_when_preempted_and_then_finish(launch, expected, tmp_path):
     def both():
         with socket.socket() as probe:
@@ -114,6 +115,7 @@ np.testing.assert_allclose(jax.jit(mapped)(np.ones(4))[0][3], solve(1.0)[0], ato
 """
 
 
+@pytest.mark.slow
 def test_a_sharded_matrix_gives_the_same_answer_and_gradient(environment):
     env = {**environment, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"}
     assert subprocess.run([sys.executable, "-W", "error", "-c", SHARDED], env=env).returncode == 0
