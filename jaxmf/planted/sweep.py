@@ -146,6 +146,7 @@ class PlantedProblem(MatrixProblem):
         return {name: values.reshape(config.shape) for name, values in found.items()}
 
     def thresholds(self, axis: str, cell: Cell) -> Mapping[str, Any]:
+        cell = {name: self.parameters[name].default for name in self.arguments if name != axis} | dict(cell)
         cell = {name: value if np.ndim(value) else np.asarray(value).item() for name, value in cell.items()}
         varying = next((name for name, value in cell.items() if np.ndim(value)), None)
         if varying is None:

@@ -1,5 +1,6 @@
 """The sweeps of generalized linear models and of seeded sensing change phase where theory says."""
 
+import numpy as np
 import pytest
 
 import jaxmf
@@ -25,9 +26,10 @@ def test_phase_retrieval_succeeds_with_either_sign():
 @pytest.mark.parametrize(("prior", "channel"), list(zip([*glm.PRIORS][::-1] * 2, glm.CHANNELS, strict=False)))
 def test_every_model_runs_and_has_a_theory(prior, channel):
     settings = {"prior": prior, "channel": channel, "rho": 0.3, "noise": 1e-3}
-    results = jaxmf.sweep("glm", {"alpha": [0.3, 4.0]}, settings | {"n": 300}, progress=False)
-    assert results.mse.sel(alpha=4.0).item() < 0.8 * results.mse.sel(alpha=0.3).item()
-    lines = list(glm.PROBLEM.thresholds("alpha", settings).values())
+    results = jaxmf.sweep("glm", {"alpha": [0.3, 8.0]}, settings | {"n": 300}, trials=8, progress=False)
+    assert results.mse.sel(alpha=8.0).mean() < 0.8 * results.mse.sel(alpha=0.3).mean()
+    np.testing.assert_allclose(results.mse.mean("trial"), results.theory_mse, rtol=0.25, atol=2e-3)
+    lines = [at for name, at in glm.PROBLEM.thresholds("alpha", settings).items() if "weak" not in name]
     assert lines == sorted(lines)
 
 

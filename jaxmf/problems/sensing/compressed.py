@@ -46,7 +46,7 @@ class CompressedSensing(PlantedProblem):
     def thresholds(self, axis: str, cell: Cell) -> Mapping[str, Any]:
         if axis != "alpha":
             return {}
-        line = super().thresholds(axis, {"adaptive": True, **cell}).get(ALGORITHMIC, np.nan)
+        line = super().thresholds(axis, cell).get(ALGORITHMIC, np.nan)
         if np.any(cell["noise"]):
             return {BP: line}
         return {LIMIT: cell["rho"], BP: line, L1: theory.l1_threshold(cell["rho"])}
