@@ -64,8 +64,8 @@ class Instance(eqx.Module):
         """What is kept of the finished run."""
 
 
-# From a key's two words, a cell that holds at least `m`, and the number of rows to pad to. Equal makers share
-# their compiled code.
+# From a key's two words, a cell that holds at least `m`, `max_steps` and `tol`, and the number of rows to pad
+# to. Equal makers share their compiled code.
 Maker = Callable[[Any, Any, int], Instance]
 
 

@@ -147,16 +147,13 @@ class StoredEngine:
     def _on_one_matrix(self, words: Array, cells: Any, shared: Array, count: Array, lanes: int) -> Any:
         factors = self._factors(shared, jax.tree.map(lambda leaf: leaf[0], (words, cells)))
         data = jax.vmap(functools.partial(self._prepare, factors))((words, cells))
-        limits = jax.vmap(lambda *given: (lambda one: (one.max_steps, one.tol))(self._make(*given)))(
-            words, cells
-        )
         runs = solve_many(
             lambda item: self._solver(factors, *item),
             lambda _, run: self._own(run),
             ((words, cells), data),
             lanes=lanes,
-            max_steps=limits[0],
-            tol=limits[1],
+            max_steps=cells["max_steps"],
+            tol=cells["tol"],
             count=count,
         )
         multiply = exact_products(factors)
